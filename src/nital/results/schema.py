@@ -84,9 +84,14 @@ class _FieldIdentity(Record):
 
 
 class ImageResult(Values, _FieldIdentity):
-    """`cause` says why the image has no numbers. `files` maps a role, such as "labels", to a path in the output."""
+    """`cause` says why the image has no numbers. `files` maps a role, such as "labels", to a path in the output.
+
+    `route` says how the numbers were obtained: "automatic", "clicks", "model", "labels", "own readings", or several
+    of these joined by "and".
+    """
 
     cause: str | None = None
+    route: str | None = None
     duplicate_of: str | None = None
     pixel_sha256: str | None = None
     fingerprint: str | None = None
