@@ -7,8 +7,21 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from nital.cli.options import Images, LabelImages, OutputDirectory, Reading, drop_unset
+from nital.cli.options import (
+    ClassesFile,
+    Images,
+    LabelDirectory,
+    LabelImages,
+    OutputDirectory,
+    OutputModel,
+    OverwriteModel,
+    PointsFile,
+    Reading,
+    drop_unset,
+)
+from nital.cli.phases_train import print_model_summary
 from nital.cli.running import Running, exit_for_failures, print_result
+from nital.cli.terminal import print_message
 from nital.errors import NitalError
 
 _METAVARS = {int: "N", float: "X", str: "TEXT", Path: "FILE"}
@@ -46,6 +59,35 @@ def build_run_command(kind: str) -> Callable[..., None]:
     )
     run.__doc__ = definition.__doc__
     return run
+
+
+def build_train_command(kind: str) -> Callable[..., None] | None:
+    """None for an analysis without roles."""
+    from nital.runs.registry import get_definition
+    from nital.runs.role_training import make_train_function
+    from nital.runs.roles import RoleAnalysis
+
+    if not issubclass(definition := get_definition(kind), RoleAnalysis):
+        return None
+
+    def train(
+        images: Images,
+        *,
+        output: OutputModel,
+        points: PointsFile = None,
+        labels: LabelDirectory = None,
+        classes: ClassesFile = None,
+        overwrite: OverwriteModel = False,
+        reading: Reading,
+    ) -> None:
+        train_model = make_train_function(definition)
+        print_model_summary(
+            train_model(images, points, labels, output, classes=classes, reading=reading, overwrite=overwrite)
+        )
+        print_message(f"Wrote {output}")
+
+    train.__doc__ = f"Learn the roles ({', '.join(role.name for role in definition.roles)}) from clicks or labels."
+    return train
 
 
 def _annotate_option(name: str, field: Any, panel: str | None) -> Any:

@@ -1,5 +1,6 @@
 """The tree of commands. Each is built on first use, so that starting any one stays quick."""
 
+from functools import cache
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +18,7 @@ from nital.cli import (
     phases_train,
     simulate,
 )
-from nital.cli.analysis_command import build_run_command, run_recipe
+from nital.cli.analysis_command import build_run_command, build_train_command, run_recipe
 from nital.cli.app import app as browser_app
 from nital.cli.command import wrap_command
 from nital.cli.terminal import print_message
@@ -43,12 +44,18 @@ _SUBCOMMANDS: dict[str, dict[str, Any]] = {
 def _create_group(help: str, commands: dict[str, Any], kinds: dict[str, str]) -> typer.Typer:
     """`kinds` has, by command name, the analyses to run."""
 
+    @cache
+    def collect_commands() -> dict[str, Any]:
+        train = "run" in kinds and "train" not in commands and build_train_command(kinds["run"])
+        return commands | ({"train": train} if train else {})
+
     class LazyGroup(TyperGroup):
         def list_commands(self, ctx: Any) -> list[str]:
-            return list(dict.fromkeys([*kinds, *commands, *self.commands]))
+            return list(dict.fromkeys([*kinds, *collect_commands(), *self.commands]))
 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
             if cmd_name not in self.commands:
+                commands = {} if cmd_name in kinds else collect_commands()
                 # An unknown name is compared with the others, for a suggestion.
                 for name in [cmd_name] if cmd_name in kinds or cmd_name in commands else commands:
                     single = typer.Typer(add_completion=False)

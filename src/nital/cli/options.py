@@ -14,6 +14,10 @@ OutputDirectory = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", 
 OutputModel = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="Model file (.nital) to write.")]
 OverwriteStudy = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier study in the directory.")]
 OverwriteModel = Annotated[bool, typer.Option("--overwrite", help="Replace the model file if it exists.")]
+PointsFile = Annotated[Path | None, typer.Option(metavar="CSV", help="Labelled points: image,x,y,phase.")]
+LabelDirectory = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Strokes or masks, named like the images; 0 is unlabelled.")
+]
 ClassesFile = Annotated[
     Path | None, typer.Option("--classes", metavar="FILE", help="Phase names, one a line, which fixes their numbers.")
 ]

@@ -1,7 +1,6 @@
 """`nital phases train`."""
 
 import functools
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -9,9 +8,11 @@ import typer
 from nital.cli.options import (
     ClassesFile,
     Images,
+    LabelDirectory,
     OptionGroup,
     OutputModel,
     OverwriteModel,
+    PointsFile,
     Reading,
     drop_unset,
     make_option,
@@ -61,10 +62,8 @@ def train_model(
     images: Images,
     *,
     output: OutputModel,
-    points: Annotated[Path | None, typer.Option(metavar="CSV", help="Labelled points: image,x,y,phase.")] = None,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Strokes or masks, named like the images; 0 is unlabelled.")
-    ] = None,
+    points: PointsFile = None,
+    labels: LabelDirectory = None,
     classes: ClassesFile = None,
     method: Annotated[
         Literal["hybrid", "glcm", "threshold", "finetune"], typer.Option(case_sensitive=False, help="How to learn.")
@@ -79,11 +78,11 @@ def train_model(
     model = train_phases(
         images, points, labels, output, classes=classes, method=method, reading=reading, overwrite=overwrite, **options
     )
-    _print_model_summary(model)
+    print_model_summary(model)
     print_message(f"Wrote {output}")
 
 
-def _print_model_summary(model: PhaseModel) -> None:
+def print_model_summary(model: PhaseModel) -> None:
     from nital.report.formatting import SIMULATED
 
     if model.simulated:

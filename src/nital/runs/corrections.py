@@ -16,6 +16,11 @@ from nital.runs.label_edits import edit_objects, paint_classes
 from nital.settings import Settings
 from nital.text import fold_name, format_name_list
 
+OWN_READINGS = "own readings"
+"""The route of a result that rests on a person's readings alone."""
+TEACH = "teach"
+"""The tool whose uses are clicks on a role. They decide the segmentation, to which the other tools then apply."""
+
 
 class Correction(Settings):
     """One use of the tool of that name, at (x, y) in the image's own pixels. `value` is one of the tool's choices."""
@@ -31,8 +36,10 @@ class Segmentation:
     """`labels` are classes or numbered objects from 1, at the image's size; a mosaic's are lazy.
 
     `maps` are written as TIFF and `pictures` as PNG, each in the directory of its name. `data` is the analysis's own,
-    such as fitted interfaces. `overrides` are the uses of a `make_reclassify_tool`. With a `cause`, nothing is
-    measured.
+    such as fitted interfaces. `overrides` are the uses of a `make_reclassify_tool`. `reading_edits` are the uses
+    of the tools for readings. With a `cause`, only those are measured. `route` says where the labels came from:
+    "automatic", "clicks", "labels" or "model". `method_errors` are half-widths by quantity, from the pipeline's check
+    of an automatic result; an analysis with a cheaper check sets them itself.
     """
 
     labels: Labels
@@ -42,6 +49,9 @@ class Segmentation:
     data: Any = None
     overrides: tuple[Correction, ...] = ()
     cause: str | None = None
+    reading_edits: tuple[Correction, ...] = ()
+    route: str | None = None
+    method_errors: Mapping[str, float] | None = None
 
     def find_overrides(self) -> dict[int, str | None]:
         """By object number, the class that a person last gave it."""
@@ -55,7 +65,7 @@ class Tool:
     """An editing tool. `apply` gets consecutive uses of it, and must be picklable and leave its arguments unchanged.
 
     The `gesture` gives the points: "click" one, "line" the two ends of a drag, "stroke" a path with a radius,
-    and "outline" a closed path.
+    and "outline" a closed path. One that `needs_result` does nothing on an image that was refused.
     """
 
     name: str
@@ -64,13 +74,19 @@ class Tool:
     hint: str
     apply: Callable[[Micrograph, Segmentation, Sequence[Correction]], Segmentation]
     choices: tuple[str, ...] = ()
+    needs_result: bool = True
 
 
 def apply_corrections(
     tools: Sequence[Tool], image: Micrograph, segmentation: Segmentation, corrections: Sequence[Correction]
 ) -> Segmentation:
     for name, group in groupby(corrections, lambda correction: correction.tool):
-        segmentation = _get_tool(tools, name).apply(image, segmentation, list(group))
+        if not ((tool := _get_tool(tools, name)).needs_result and segmentation.cause):
+            segmentation = tool.apply(image, segmentation, list(group))
+    return segmentation
+
+
+def keep_segmentation(image: Micrograph, segmentation: Segmentation, corrections: Sequence[Correction]) -> Segmentation:
     return segmentation
 
 

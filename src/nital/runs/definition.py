@@ -29,10 +29,11 @@ from nital.report.overlay import Overlay
 from nital.report.page import Section
 from nital.results.quantity import Quantity
 from nital.results.schema import Chart, ImageResult, ModelRecord, RunResult, Verdict
-from nital.runs.corrections import Segmentation, Tool
+from nital.runs.corrections import Correction, Segmentation, Tool
 from nital.runs.mosaic import TilePlan
 from nital.runs.recipe import Recipe
 from nital.runs.registry import register_definition
+from nital.runs.self_check import Tolerance
 from nital.segmentation.structure.non_specimen import exclude_non_specimen
 
 type DrawPicture = Callable[[np.ndarray, int], tuple[np.ndarray, Legend, int]]
@@ -47,7 +48,7 @@ class Measurement:
     object table (see `build_object_table`). `details` become further keys of the image's result. `pictures`, and
     `crops` of the overlay at full size, become JPEG files in the directory of their name. `variation` is called for
     mosaics only. `counted` is non-zero where the field was measured, if that is less than the image's valid area. With
-    a `cause`, the field counts as not measured.
+    a `cause`, the field counts as not measured. `route` replaces the segmentation's, where a person's readings count.
     """
 
     estimates: Mapping[str, Estimate]
@@ -61,6 +62,7 @@ class Measurement:
     variation: Callable[[], Sequence[Variation]] = tuple
     counted: Labels | None = None
     cause: str | None = None
+    route: str | None = None
 
 
 class AnalysisDefinition[Options: Recipe](ABC):
@@ -78,6 +80,8 @@ class AnalysisDefinition[Options: Recipe](ABC):
     """Whether the inputs are label images and not micrographs."""
     excludes_mount: ClassVar[bool] = True
     """Whether the loader takes mount, empty corners and annotations out of the image's valid area."""
+    check_tolerances: ClassVar[Mapping[str, Tolerance]] = {}
+    """By quantity, how far an automatic result may move in the pipeline's check. With none, there is no check."""
 
     title: str
     quantities: Sequence[Quantity]
@@ -128,6 +132,10 @@ class AnalysisDefinition[Options: Recipe](ABC):
     @abstractmethod
     def segment(self, image: Micrograph) -> Segmentation:
         """Image to labels. Raise `NotMeasurableError` for an image that does not suit the analysis."""
+
+    def segment_clicks(self, image: Micrograph, clicks: Sequence[Correction]) -> Segmentation:
+        """`segment` for an image with uses of the Teach tool."""
+        raise NitalError(f"{self.kind} has no roles to teach")
 
     def plan_tiles(self, image: Micrograph) -> TilePlan | None:
         """`segment` for a mosaic, tile by tile. With None, `segment` gets the mosaic, whose arrays are lazy."""

@@ -26,14 +26,15 @@ SEAM_PX = 32  # neighbours are compared this far to each side of their seam
 class TilePlan:
     """`label` gives 2-D layers over `tile.outer`, one of them "labels". It must be picklable.
 
-    With a `margin`, the labels are int32 grains numbered within each tile, and are joined. `data` becomes the
-    segmentation's.
+    With a `margin`, the labels are int32 grains numbered within each tile, and are joined. `data` and `route` become
+    the segmentation's.
     """
 
     label: Callable[[Tile], dict[str, np.ndarray]]
     margin: int = 0
     warnings: tuple[str, ...] = ()
     data: Any = None
+    route: str | None = None
 
 
 def label_mosaic(shape: tuple[int, int], plan: TilePlan, directory: Path, workers: Workers) -> dict[str, LazyArray]:

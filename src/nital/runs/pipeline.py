@@ -24,11 +24,19 @@ from nital.results.limits import Limit
 from nital.results.pooling import add_systematic_error, clip_interval
 from nital.results.schema import Failure, ImageResult, SpecimenResult, publish_estimates
 from nital.results.specimens import summarise_specimen
-from nital.runs.corrections import Segmentation, apply_corrections, describe_corrections
+from nital.runs.corrections import (
+    OWN_READINGS,
+    TEACH,
+    Correction,
+    Segmentation,
+    apply_corrections,
+    describe_corrections,
+)
 from nital.runs.definition import AnalysisDefinition, Measurement
 from nital.runs.fields import Adjustment, load_image
 from nital.runs.grouping import compute_fingerprint, mark_duplicates
 from nital.runs.mosaic import label_mosaic
+from nital.runs.self_check import UNSTABLE, add_method_errors, compare_estimates, perturb_image
 from nital.runs.workers import LocalWorkers, Workers
 
 
@@ -41,18 +49,55 @@ def segment_field(
     image: Micrograph,
     tile_directory: Path | None = None,
     workers: Workers | None = None,
+    corrections: Sequence[Correction] = (),
 ) -> Segmentation:
-    """A mosaic is labelled tile by tile, and its lazy labels are backed by files in `tile_directory`."""
+    """A mosaic is labelled tile by tile, and its lazy labels are backed by files in `tile_directory`.
+
+    Of `corrections`, only the uses of the Teach tool count here.
+    """
     try:
-        plan = definition.plan_tiles(image) if tile_directory and isinstance(image.pixels, LazyArray) else None
-        if plan is None or tile_directory is None:
-            return definition.segment(image)
-        layers = label_mosaic(image.shape, plan, tile_directory, workers or LocalWorkers())
-        return Segmentation(layers.pop("labels"), plan.warnings, layers, data=plan.data)
+        if clicks := [correction for correction in corrections if correction.tool == TEACH]:
+            return definition.segment_clicks(image, clicks)
+        segmentation = _segment_image(definition, image, tile_directory, workers)
+        if definition.check_tolerances and segmentation.route == "automatic" and segmentation.method_errors is None:
+            errors = _check_segmentation(definition, image, segmentation, tile_directory, workers)
+            return replace(segmentation, method_errors=errors)
+        return segmentation
     except NotMeasurableError as error:
         is_lazy = isinstance(image.pixels, LazyArray)
         labels = LazyArray(image.shape, np.dtype(np.uint8), _read_zeros) if is_lazy else np.zeros(image.shape, np.uint8)
         return Segmentation(labels, cause=str(error))
+
+
+def _segment_image(
+    definition: AnalysisDefinition, image: Micrograph, tile_directory: Path | None, workers: Workers | None
+) -> Segmentation:
+    plan = definition.plan_tiles(image) if tile_directory and isinstance(image.pixels, LazyArray) else None
+    if plan is None or tile_directory is None:
+        return definition.segment(image)
+    layers = label_mosaic(image.shape, plan, tile_directory, workers or LocalWorkers())
+    return Segmentation(layers.pop("labels"), plan.warnings, layers, data=plan.data, route=plan.route)
+
+
+def _check_segmentation(
+    definition: AnalysisDefinition,
+    image: Micrograph,
+    segmentation: Segmentation,
+    tile_directory: Path | None,
+    workers: Workers | None,
+) -> dict[str, float]:
+    """The method errors by quantity. An image without a scale is checked in pixels."""
+    image = replace(image, pixel_size_um=image.pixel_size_um or 1.0)
+    if (measurement := definition.measure(image, segmentation)).cause:
+        return {}
+    copy = perturb_image(image)
+    try:
+        copy_segmentation = _segment_image(definition, copy, tile_directory and tile_directory / "check", workers)
+        copy_estimates = definition.measure(copy, copy_segmentation).estimates
+    except NotMeasurableError:
+        raise NotMeasurableError(UNSTABLE.format("the structure is not found")) from None
+    quantities = {quantity.key: quantity for quantity in definition.quantities}
+    return compare_estimates(quantities, definition.check_tolerances, measurement.estimates, copy_estimates)
 
 
 def _read_zeros(window: Window) -> np.ndarray:
@@ -62,10 +107,10 @@ def _read_zeros(window: Window) -> np.ndarray:
 def correct_field(
     definition: AnalysisDefinition, image: Micrograph, segmentation: Segmentation, adjustment: Adjustment
 ) -> Segmentation:
-    if segmentation.cause:
-        return segmentation
     segmentation = apply_corrections(definition.tools, image, segmentation, adjustment.corrections)
-    return replace(segmentation, labels=adjustment.correct(segmentation.labels)) if adjustment.correct else segmentation
+    if adjustment.correct and not segmentation.cause:
+        return replace(segmentation, labels=adjustment.correct(segmentation.labels))
+    return segmentation
 
 
 def measure_field(
@@ -82,8 +127,11 @@ def measure_field(
         partial(_inspect_pixels, image, segmentation.labels if definition.reads_labels else None, sha256),
     )
     quantities = {quantity.key: quantity for quantity in definition.quantities}
+    route = measurement.route or segmentation.route
+    method_errors = segmentation.method_errors if route != OWN_READINGS else None
     estimates = {
-        key: clip_interval(quantities[key], add_systematic_error(one)) for key, one in measurement.estimates.items()
+        key: clip_interval(quantities[key], add_systematic_error(one))
+        for key, one in add_method_errors(measurement.estimates, method_errors or {}).items()
     }
     estimates |= definition.derive(estimates, ()) if estimates else {}
 
@@ -111,6 +159,7 @@ def measure_field(
         area_mm2=image.pixel_size_um and area_px * (image.pixel_size_um / 1000) ** 2,
         estimates=estimates,
         cause=measurement.cause,
+        route=None if measurement.cause else route,
         verdict=definition.judge({key: replace(one, interval=None) for key, one in estimates.items()})[0],
         warnings=list(dict.fromkeys(warnings)),
         corrections=[*notes, *describe_corrections(definition.tools, adjustment.corrections)],
@@ -135,7 +184,7 @@ def _inspect_pixels(
 
 def _measure_or_explain(definition: AnalysisDefinition, image: Micrograph, segmentation: Segmentation) -> Measurement:
     try:
-        if not (cause := segmentation.cause):
+        if not (cause := segmentation.cause) or segmentation.reading_edits:
             return definition.measure(image, segmentation)
     except NotMeasurableError as error:
         cause = str(error)

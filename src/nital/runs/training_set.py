@@ -91,9 +91,7 @@ class TrainingSet:
         check_inside(points, image.shape)
         if (source := self.label_sources.get(field.ref.id)) is not None:
             labels = read_label_image(source).pixels
-            if labels.shape != image.shape:
-                found, expected = ("x".join(map(str, shape[::-1])) for shape in (labels.shape, image.shape))
-                raise NitalError(f"The labels of {image.id} are {found} pixels, but the image is {expected}.")
+            check_label_shape(labels, image)
         if not self.options.keep_mount:
             image = self._exclude_unlabelled_mount(image, labels, points)
         if points and image.valid is not None:
@@ -146,7 +144,7 @@ def load_examples(
     Without `classes`, a `classes.txt` in or just above the label directory, or beside the points, gives the names.
     Failing that, names from points are numbered in alphabetical order.
     """
-    given_names = _find_class_names(classes, points, labels)
+    given_names = find_class_names(classes, points, labels)
     training_set = TrainingSet(images, options, adjustments, points=points, class_names=given_names, labels=labels)
     point_names = sorted({point.label for point in training_set.points}, key=str.casefold)
     names, mapping = tuple(given_names or point_names), None
@@ -179,6 +177,12 @@ def load_examples(
     return examples, names
 
 
+def check_label_shape(labels: np.ndarray, image: Micrograph) -> None:
+    if labels.shape != image.shape:
+        found, expected = ("x".join(map(str, shape[::-1])) for shape in (labels.shape, image.shape))
+        raise NitalError(f"The labels of {image.id} are {found} pixels, but the image is {expected}.")
+
+
 def _check_classes_remain(examples: Sequence[Example], names: Sequence[str], labelled_names: set[str]) -> None:
     """A class with no labels left would be reported as 0% in every image."""
     remaining = {names[number - 1] for example in examples for number in np.unique(example.labels) if number}
@@ -193,7 +197,7 @@ def _pair_arrays(labels: np.ndarray | Sequence[np.ndarray], fields: Sequence[Fie
     return {field.ref.id: array for field, array in zip(fields, arrays, strict=True)}
 
 
-def _find_class_names(classes: ClassNames | None, *sources: LabelInput | None) -> list[str] | None:
+def find_class_names(classes: ClassNames | None, *sources: LabelInput | None) -> list[str] | None:
     if classes is not None:
         return read_class_names(classes) if isinstance(classes, str | Path) else list(classes)
     for source in (Path(source).absolute() for source in sources if isinstance(source, str | Path)):
