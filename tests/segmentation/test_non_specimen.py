@@ -86,6 +86,29 @@ def test_specimen_is_never_excluded(kind):
     assert exclude_non_specimen(image) is image
 
 
+@pytest.mark.parametrize(
+    "dark",
+    [
+        np.abs(ROWS - 240) < 40,
+        np.abs(ROWS + COLUMNS - 300) < 50,
+        np.hypot(ROWS - 240, COLUMNS - 320) < 205,
+        np.hypot(ROWS - 240, COLUMNS - 320) < 260,
+        np.hypot(ROWS, COLUMNS) < 250,
+    ],
+    ids=["crack", "oblique crack", "cavity", "cut cavity", "corner cavity"],
+)
+def test_cracks_and_cavities_in_polished_metal_are_not_mount(dark):
+    image = photograph_surface(np.where(dark, 0.1, 0.8))
+    assert exclude_non_specimen(image, is_polished=True) is image
+
+
+@pytest.mark.parametrize("half_width_px", [5, 40])
+def test_crack_that_is_open_to_the_mount_stays_specimen(half_width_px):
+    mount, crack = ROWS < 130, (np.abs(COLUMNS - 300) < half_width_px) & (ROWS < 380)
+    valid = exclude_non_specimen(photograph_surface(np.where(mount | crack, 0.1, 0.8)), is_polished=True).valid
+    assert not valid[:125].any() and valid[160:].all()
+
+
 def test_mask_is_independent_of_a_crop_and_of_lazy_reading(etched):
     pixels = photograph_surface(np.where(REGIONS["oblique"], 0.15, etched)).pixels
     expected, crop = exclude_non_specimen(nital.Micrograph(pixels)).valid, COLUMNS > 200

@@ -1,10 +1,12 @@
-"""Finding mount, empty mosaic corners and burnt-in annotations.
+"""The one finder of mount, empty mosaic corners and burnt-in annotations.
 
-The network proposes regions on a thumbnail. Each must then pass tests of shape and tone, because excluding specimen
-is worse than keeping mount.
+Mount reaches a corner of the frame and ends in a short, sharp edge. A dark area anywhere else is a crack, a cavity or
+a grain. The structure network confirms each area, because excluding specimen is worse than keeping mount.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import cv2
@@ -39,6 +41,10 @@ _CORNERS = (1, 1, -2, -2), (1, -2, 1, -2)
 _MAX_DARK_MOUNT_RATIO = 0.6
 _MAX_ANNOTATION_FRACTION = 0.06
 _MAX_HOLE_FRACTION = 0.004  # filler, bubbles and debris in the mount
+_DARK_LEVELS = (0.62, 0.5, 0.38, 0.26)  # thresholds for dark mount, relative to the bright metal
+_MAX_CRACK_WIDTH = 0.25  # of the frame's longer side
+_MIN_CRACK_DEPTH = 0.06
+_MIN_COATING_RATIO, _MIN_PORE_FRACTION = 0.25, 0.002
 _MAX_CONNECTED_FRACTION = 0.15  # of the specimen, that has the mount's tone and is connected to it
 
 # The loader and the survey of the whole image both ask about each image.
@@ -61,6 +67,7 @@ class _SpecimenMask:
     step: int
     mounts: tuple[_Mount, ...]
     annotations: tuple[Window, ...]
+    smoothing_radius_px: int
 
     def __call__(self, window: Window) -> np.ndarray:
         valid = np.ones(get_window_shape(window), bool)
@@ -79,15 +86,16 @@ class _SpecimenMask:
 
     def _mark_mount_tone(self, window: Window, mount: _Mount) -> np.ndarray:
         """By majority, since an etched line taken for mount would make the grains beside it count as cut."""
-        tile = add_margin(window, self.step, self.image.shape)
+        tile = add_margin(window, self.smoothing_radius_px, self.image.shape)
         grey = replace(self.image, valid=None).read_window(tile.outer).to_grey8()
-        return cv2.blur(cv2.inRange(grey, *mount.grey_range), (2 * self.step + 1,) * 2)[tile.inner] > 127
+        return cv2.blur(cv2.inRange(grey, *mount.grey_range), (2 * self.smoothing_radius_px + 1,) * 2)[tile.inner] > 127
 
 
-def exclude_non_specimen(image: Micrograph) -> Micrograph:
+def exclude_non_specimen(image: Micrograph, is_polished: bool = False) -> Micrograph:
     """Remove mount, empty corners and annotations from `valid`, with a warning.
 
-    They are found from the whole image above its info bar, so crops and masks do not change them.
+    They are found from the whole image above its info bar, so crops and masks do not change them. With
+    `is_polished`, the metal is known to have no dark constituent, so dark mount needs no confirmation.
     """
     shape = image.shape[0] - image.info_bar_rows, image.shape[1]
     step = -(-max(shape) // _THUMBNAIL_PX)
@@ -96,11 +104,14 @@ def exclude_non_specimen(image: Micrograph) -> Micrograph:
     if isinstance(image.pixels, LazyArray) and not _may_have_mounted_border(image, shape):
         return image
     thumbnail = _create_thumbnail(image, shape, step)
-    mounts, ink_probability = _findings.get(hash_array(thumbnail.pixels), lambda: _inspect_thumbnail(thumbnail))
+    mounts, ink_probability = _findings.get(
+        (hash_array(thumbnail.pixels), is_polished), partial(_inspect_thumbnail, thumbnail, is_polished)
+    )
     annotations = () if ink_probability is None else _find_annotations(image, ink_probability, mounts, step)
     if not mounts and not annotations:
         return image
-    valid: Any = LazyArray(image.shape, np.dtype(bool), _SpecimenMask(image, step, mounts, annotations))
+    mask = _SpecimenMask(image, step, mounts, annotations, 1 if is_polished else step)
+    valid: Any = LazyArray(image.shape, np.dtype(bool), mask)
     if not isinstance(image.pixels, LazyArray):
         valid = valid.read(get_full_window(image.shape))
         # The user's own exclusions may leave nothing to remove, or nothing else.
@@ -116,17 +127,15 @@ def exclude_non_specimen(image: Micrograph) -> Micrograph:
     return replace(image, valid=valid, warnings=(*image.warnings, warning))
 
 
-def _inspect_thumbnail(thumbnail: Micrograph) -> tuple[tuple[_Mount, ...], np.ndarray | None]:
-    """The mounts, and each pixel's probability of being an annotation; None if there is no sign of either."""
-    flat_areas = _find_flat_corner_areas(thumbnail.to_grey8())
+def _inspect_thumbnail(thumbnail: Micrograph, is_polished: bool) -> tuple[tuple[_Mount, ...], np.ndarray | None]:
+    """The mounts, and each pixel's probability of being an annotation; None if there is no sign of one."""
+    predict = cache(partial(_predict_non_specimen, thumbnail))
+    mounts = _find_mounts(thumbnail, predict, is_polished)
     is_ink = _mark_ink(thumbnail.pixels)
-    has_ink = 0.0005 < is_ink.mean() < _MAX_ANNOTATION_FRACTION
-    if not flat_areas and not has_ink:
-        return (), None
-    probability = _predict_non_specimen(thumbnail)
-    mounts = _find_mounts(thumbnail, probability, flat_areas) if flat_areas else ()
-    boxes = _mark_label_boxes(is_ink & has_ink)
-    return mounts, np.where(erode_mask(~boxes, 15), probability, boxes)
+    if not 0.0005 < is_ink.mean() < _MAX_ANNOTATION_FRACTION:
+        return mounts, None
+    boxes = _mark_label_boxes(is_ink)
+    return mounts, np.where(erode_mask(~boxes, 15), predict(), boxes)
 
 
 def _create_thumbnail(image: Micrograph, shape: tuple[int, int], step: int) -> Micrograph:
@@ -161,11 +170,74 @@ def _may_have_mounted_border(image: Micrograph, shape: tuple[int, int]) -> bool:
     return max(levels) - min(levels) > _MIN_CONTRAST * max(levels)
 
 
-def _find_flat_corner_areas(grey: np.ndarray) -> list[np.ndarray]:
-    """Masks of the areas of one tone that reach a corner and contrast with adjacent pixels. Most images have none."""
-    smooth, areas = cv2.medianBlur(grey, 5), list[np.ndarray]()
+def _find_dark_areas(smooth: np.ndarray) -> list[np.ndarray]:
+    """Masks of the dark areas with the shape of mount, which may hold filler, gaps and empty tiles."""
+    areas = list[np.ndarray]()
+    for level in np.multiply(_DARK_LEVELS, np.percentile(smooth[::2, ::2], 95)):
+        is_dark = smooth < level
+        if not is_dark[_CORNERS].any():
+            break
+        _, regions = cv2.connectedComponents(is_dark.view(np.uint8), connectivity=4)
+        for label in np.unique(regions[_CORNERS][is_dark[_CORNERS]]):
+            area = regions == label
+            if not 0.002 < area.mean() < 0.98 or any((area & other).any() for other in areas):
+                continue
+            area = fill_holes(area, _MAX_HOLE_FRACTION, 8)
+            if area.all() or not _has_sharp_edge(smooth, area) or _is_porous_coating(smooth, area):
+                continue
+            # The dark phase of a two-phase structure is as winding at the frame as anywhere else.
+            mount = _remove_cracks(area)
+            if mount.sum() > 0.6 * area.sum() and _has_mount_shape(mount, np.median(smooth[area]) < 12):
+                areas.append(mount)
+    return areas
+
+
+def _has_sharp_edge(smooth: np.ndarray, area: np.ndarray) -> bool:
+    """Whether the grey level steps up at its edge, which uneven light never does."""
+    inside, outside = area & ~erode_mask(area, 13), dilate_mask(area, _ADJACENT_PX) & ~area
+    return bool(np.median(smooth[inside]) < _MAX_DARK_MOUNT_RATIO * np.percentile(smooth[outside], 75))
+
+
+def _is_porous_coating(smooth: np.ndarray, area: np.ndarray) -> bool:
+    """Whether it is grey with scattered black spots, which the bright rest lacks."""
+    interior, rest = erode_mask(area, 15), erode_mask(~area, 15)
+    if not interior.any() or not rest.any():
+        return False
+    own, other = (cv2.morphologyEx(smooth * one, cv2.MORPH_CLOSE, np.ones((31, 31), np.uint8)) for one in (area, ~area))
+    is_spot = smooth < 0.55 * np.where(area, own, other)
+    return bool(
+        np.median(smooth[interior]) > _MIN_COATING_RATIO * np.median(smooth[rest])
+        and is_spot[interior].mean() > max(_MIN_PORE_FRACTION, 3 * is_spot[rest].mean())
+        and cv2.connectedComponents((is_spot & interior).view(np.uint8))[0] > 3
+    )
+
+
+def _remove_cracks(area: np.ndarray) -> np.ndarray:
+    """The mount without its branches into the specimen that are deeper than wide."""
+    side_px = max(area.shape)
+    depth = _compute_distances(area)
+    radius_px = min(_MAX_CRACK_WIDTH * side_px / 2, 0.8 * float(depth[_CORNERS].max()))
+    distance = _compute_distances(depth < radius_px) - radius_px
+    count, branches = cv2.connectedComponents((area & (distance > 1)).view(np.uint8))
+    lengths, half_widths = np.zeros((2, count), np.float32)
+    np.maximum.at(lengths, branches[area], distance[area])
+    np.maximum.at(half_widths, branches[area], depth[area])
+    is_crack = lengths > np.maximum(2.5 * half_widths, _MIN_CRACK_DEPTH * side_px)
+    # Where mount runs out along the frame, it ends in a long wedge.
+    along_frame = np.bincount(np.r_[branches[0], branches[-1], branches[:, 0], branches[:, -1]], minlength=count)
+    return area & ~(is_crack & (along_frame < 0.8 * lengths))[branches]
+
+
+def _compute_distances(mask: np.ndarray) -> np.ndarray:
+    """From each pixel of a bool mask to the nearest one outside it."""
+    return cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+
+
+def _find_flat_areas(smooth: np.ndarray, known_areas: list[np.ndarray]) -> list[np.ndarray]:
+    """Masks of the further areas of one tone that have the shape of mount and contrast with adjacent pixels."""
+    areas = list[np.ndarray]()
     for corner in zip(*_CORNERS, strict=True):
-        if any(area[corner] for area in areas):
+        if any(area[corner] for area in (*known_areas, *areas)):
             continue
         level = float(smooth[corner])
         tolerance = 12 + 0.08 * level
@@ -206,68 +278,63 @@ def _predict_non_specimen(thumbnail: Micrograph) -> np.ndarray:
     return compute_class_probabilities(maps[:, *get_full_window(thumbnail.shape)])[NON_SPECIMEN]
 
 
-def _find_mounts(thumbnail: Micrograph, probability: np.ndarray, flat_areas: list[np.ndarray]) -> tuple[_Mount, ...]:
+def _find_mounts(thumbnail: Micrograph, predict: Callable[[], np.ndarray], is_polished: bool) -> tuple[_Mount, ...]:
     grey = thumbnail.to_grey8()
-    is_proposed, is_beside_grains = probability > 0.5, np.zeros(grey.shape, bool)
-    for area in flat_areas:  # far from the specimen's edge, the network has little evidence
-        if np.count_nonzero(area[_CORNERS]) == 1 and np.isin(grey[area], (0, 255)).mean() > 0.98:  # an empty corner
-            is_proposed = area | (is_proposed & erode_mask(~area, 7))
-        elif probability[area].mean() > _MIN_MOUNT_PROBABILITY:
-            is_proposed |= area
-        elif _is_blank_beside_grains(thumbnail, area):
-            is_proposed |= area
-            is_beside_grains |= area
-    _, regions = cv2.connectedComponents(open_mask(is_proposed, 3).view(np.uint8), connectivity=4)
-    corner_labels = regions[_CORNERS]
-    is_specimen = erode_mask(~is_proposed, 5)
-    # Without any structure, the other area is no more evidently specimen than the proposed mount is.
-    if not corner_labels.any() or is_specimen.mean() < 0.02 or _measure_detail(grey, is_specimen) <= 0.001:
-        return ()
-    mounts = []
-    for label in np.unique(corner_labels[corner_labels > 0]):
-        region = fill_holes(regions == label, _MAX_HOLE_FRACTION, 4)
-        interior = erode_mask(region, 3)
-        if not interior.any() or not any((area & region).any() for area in flat_areas):
+    smooth = cv2.medianBlur(grey, 5)
+    dark_areas = _find_dark_areas(smooth)
+    areas = [*dark_areas, *_find_flat_areas(smooth, dark_areas)]
+    mounts, levels = [], [np.median(grey[area]) for area in areas]
+    for index, area in enumerate(areas):
+        is_dark, interior = index < len(dark_areas), erode_mask(area, 3)
+        alike = [one for one, level in zip(areas, levels, strict=True) if abs(level - levels[index]) < 25]
+        is_specimen = erode_mask(~np.any([*alike, *dark_areas], 0), 5)
+        is_adjacent = is_specimen & dilate_mask(area, _ADJACENT_PX)
+        if not interior.any() or not is_adjacent.any():
             continue
         low, level, high = np.percentile(grey[interior], [15, 50, 85])
-        is_adjacent = is_specimen & dilate_mask(region, _ADJACENT_PX)
-        specimen_level = float(np.median(grey[is_adjacent])) if is_adjacent.any() else level
-        contrast = abs(specimen_level - level)
-        is_constant = high - low <= 1 and (level < 12 or level > 250)
-        if not is_constant and (contrast < _MIN_CONTRAST * max(level, specimen_level) or high - low > 0.4 * contrast):
-            continue
-        if not _has_mount_shape(region, is_constant):
-            continue
-        # A phase of the same tone and flatness within the specimen may simply reach the frame.
-        has_tone = (grey >= low - 0.15 * contrast) & (grey <= high + 0.15 * contrast)
-        if open_mask(has_tone & is_specimen, 13).sum() > 0.1 * is_specimen.sum():
-            continue
-        # A matrix also continues between the constituents that it surrounds, in gaps too narrow for that test.
-        if select_connected(has_tone, region)[is_specimen].mean() > _MAX_CONNECTED_FRACTION:
-            continue
-        # Polished metal beside a coating or a hardened case looks the same as bright resin.
-        may_be_metal = (
-            level > _MAX_DARK_MOUNT_RATIO * specimen_level and not is_constant and np.count_nonzero(corner_labels) < 3
-        )
-        if may_be_metal and not is_beside_grains[region].any() and not _has_grains(thumbnail, is_specimen):
-            continue
-        if is_constant:
+        step = float(np.median(grey[is_adjacent])) - level
+        is_empty = high - low <= 1 and (level < 12 or level > 250)
+        if not (is_dark and is_polished):
+            # Without any structure, the other area is no more evidently specimen than this one is.
+            if is_specimen.mean() < 0.02 or _measure_detail(grey, is_specimen) <= 0.001:
+                continue
+            has_tone = (grey >= low - 0.15 * abs(step)) & (grey <= high + 0.15 * abs(step))
+            if _is_phase(area, has_tone, is_specimen) or high - low > 0.4 * abs(step):
+                continue
+            is_empty_corner = is_empty and np.count_nonzero(area[_CORNERS]) == 1
+            if not is_empty_corner and (
+                is_polished or not _is_confirmed(thumbnail, predict(), area, is_specimen, is_dark or is_empty)
+            ):
+                continue
+        if is_empty and not is_polished:
             grey_range = level - 8, level + 8
         else:
-            grey_range = (0, level + 0.4 * contrast) if level < specimen_level else (level - 0.4 * contrast, 255)
-        inside, outside = (cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3) for mask in (region, ~region))
-        mounts.append(_Mount(np.rint(inside - outside).clip(-100, 100).astype(np.int8), grey_range))
+            grey_range = (0, level + 0.45 * step) if step > 0 else (level + 0.45 * step, 255)
+        distance = _compute_distances(area) - _compute_distances(~area)
+        mounts.append(_Mount(np.rint(distance).clip(-100, 100).astype(np.int8), grey_range))
     return tuple(mounts)
 
 
-def _is_blank_beside_grains(thumbnail: Micrograph, area: np.ndarray) -> bool:
-    """The network takes bright resin for polished metal. Along a whole side of an etched field, it is resin."""
-    grey = thumbnail.to_grey8()
+def _is_phase(area: np.ndarray, has_tone: np.ndarray, is_specimen: np.ndarray) -> bool:
+    """Whether its tone recurs in the specimen, in wide patches or as a matrix that is connected to it."""
     return bool(
-        np.count_nonzero(area[_CORNERS]) > 1
-        and grey[area].mean() > grey[~area].mean()
-        and _measure_detail(grey, area) < 0.1 * _measure_detail(grey, ~area)
-        and _has_grains(thumbnail, ~area)
+        open_mask(has_tone & is_specimen, 13)[is_specimen].mean() > 0.1
+        or select_connected(has_tone, area)[is_specimen].mean() > _MAX_CONNECTED_FRACTION
+    )
+
+
+def _is_confirmed(
+    thumbnail: Micrograph, probability: np.ndarray, area: np.ndarray, is_specimen: np.ndarray, is_dark_or_empty: bool
+) -> bool:
+    """Bright resin looks the same as polished metal beside a coating, so it counts only beside etched grains."""
+    grey, corner_count = thumbnail.to_grey8(), np.count_nonzero(area[_CORNERS])
+    if probability[area].mean() > _MIN_MOUNT_PROBABILITY:
+        return is_dark_or_empty or corner_count > 2 or _has_grains(thumbnail, is_specimen)
+    return bool(
+        corner_count > 1
+        and grey[area].mean() > grey[is_specimen].mean()
+        and _measure_detail(grey, area) < 0.1 * _measure_detail(grey, is_specimen)
+        and _has_grains(thumbnail, is_specimen)
     )
 
 
@@ -289,7 +356,8 @@ def _has_mount_shape(region: np.ndarray, is_constant: bool) -> bool:
 
     Missing mosaic tiles leave the specimen concave too, but have square edges.
     """
-    if np.count_nonzero(region & ~erode_mask(region, 3)) > 2.5 * sum(region.shape):
+    core = open_mask(region, 5)
+    if not region[_CORNERS].any() or np.count_nonzero(core & ~erode_mask(core, 3)) > 2.5 * sum(region.shape):
         return False
     if np.count_nonzero(region[_CORNERS]) > 1:
         return True
@@ -299,7 +367,7 @@ def _has_mount_shape(region: np.ndarray, is_constant: bool) -> bool:
         if (sides.min(1) <= 3).all() and region.mean() > 0.002:
             return True
     hull = erode_mask(fill_convex_hull(~region), 3)
-    return bool(region.mean() > (0.004 if is_constant else 0.03) and hull[region].mean() < 0.08)
+    return bool(region.mean() > 0.004 and hull[region].mean() < 0.08)
 
 
 def _find_annotations(
