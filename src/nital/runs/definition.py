@@ -141,6 +141,10 @@ class AnalysisDefinition[Options: Recipe](ABC):
         """`segment` for a mosaic, tile by tile. With None, `segment` gets the mosaic, whose arrays are lazy."""
         return None
 
+    def plan_click_tiles(self, image: Micrograph, clicks: Sequence[Correction]) -> TilePlan | None:
+        """`plan_tiles` for `segment_clicks`."""
+        return None
+
     @abstractmethod
     def measure(self, image: Micrograph, segmentation: Segmentation) -> Measurement:
         """Corrected labels to numbers. It may raise `NotMeasurableError` too."""

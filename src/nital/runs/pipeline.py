@@ -56,9 +56,8 @@ def segment_field(
     Of `corrections`, only the uses of the Teach tool count here.
     """
     try:
-        if clicks := [correction for correction in corrections if correction.tool == TEACH]:
-            return definition.segment_clicks(image, clicks)
-        segmentation = _segment_image(definition, image, tile_directory, workers)
+        clicks = [correction for correction in corrections if correction.tool == TEACH]
+        segmentation = _segment_image(definition, image, tile_directory, workers, clicks)
         if definition.check_tolerances and segmentation.route == "automatic" and segmentation.method_errors is None:
             errors = _check_segmentation(definition, image, segmentation, tile_directory, workers)
             return replace(segmentation, method_errors=errors)
@@ -70,11 +69,17 @@ def segment_field(
 
 
 def _segment_image(
-    definition: AnalysisDefinition, image: Micrograph, tile_directory: Path | None, workers: Workers | None
+    definition: AnalysisDefinition,
+    image: Micrograph,
+    tile_directory: Path | None,
+    workers: Workers | None,
+    clicks: Sequence[Correction] = (),
 ) -> Segmentation:
-    plan = definition.plan_tiles(image) if tile_directory and isinstance(image.pixels, LazyArray) else None
+    plan = None
+    if tile_directory and isinstance(image.pixels, LazyArray):
+        plan = definition.plan_click_tiles(image, clicks) if clicks else definition.plan_tiles(image)
     if plan is None or tile_directory is None:
-        return definition.segment(image)
+        return definition.segment_clicks(image, clicks) if clicks else definition.segment(image)
     layers = label_mosaic(image.shape, plan, tile_directory, workers or LocalWorkers())
     return Segmentation(layers.pop("labels"), plan.warnings, layers, data=plan.data, route=plan.route)
 

@@ -200,11 +200,12 @@ class RoleAnalysis[Options: RoleRecipe](AnalysisDefinition[Options]):
         return self.segment_clicks(image, ())
 
     def segment_clicks(self, image: Micrograph, clicks: Sequence[Correction]) -> Segmentation:
-        class_map, route = self._build_class_map(image, clicks)
+        class_map, route = self.build_class_map(image, clicks)
         segmentation = self.build_segmentation(image, class_map)
         return replace(segmentation, warnings=(*class_map.warnings, *segmentation.warnings), route=route)
 
-    def _build_class_map(self, image: Micrograph, clicks: Sequence[Correction]) -> tuple[ClassMap, str]:
+    def build_class_map(self, image: Micrograph, clicks: Sequence[Correction]) -> tuple[ClassMap, str]:
+        """The map and its route. The image's own `clicks` come first, then its annotations, then the model."""
         if not clicks and image.id in self._dense_image_ids:
             absent = [role.name for role in self.find_missing_roles(list(self._marked_roles))]
             roles = [role for role in self.role_names if role in {*self._marked_roles, *absent}]
