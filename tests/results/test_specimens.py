@@ -76,8 +76,8 @@ def test_interval_is_never_narrower_than_the_sampling_error_within_fields(field_
 
 def test_systematic_error_does_not_shrink_with_more_fields():
     field = add_systematic_error(Estimate(value=20, interval=(10, 30), systematic=3))
-    assert field.interval == (7, 33)
-    assert pool("p", [field] * 100).p_interval == approx((16, 24))
+    assert field.interval == approx((20 - 109**0.5, 20 + 109**0.5))
+    assert pool("p", [field] * 100).p_interval == approx((20 - 10**0.5, 20 + 10**0.5))
 
 
 @pytest.mark.parametrize("sizes", [(1, 2), (1, None)])

@@ -19,15 +19,20 @@ def _make_optional_field() -> Any:
 class Estimate:
     """One quantity in one field or specimen.
 
-    `interval` covers sampling error. `systematic` is a further half-width that does not shrink with more fields, such
-    as a model's own error; the pipeline adds it to the interval that is reported. `numerator` and `denominator` are
-    summed over fields for a ratio, and `count` is the number of objects behind the value. `cause` says why `value` is
-    None where the field should have given one, which rules out a pass.
+    An analysis gives the sampling error as `interval`. `systematic` (the method's own error), `calibration` and
+    `resolution` are 95% half-widths that do not shrink with more fields. The pipeline fills in the last two from the
+    `Quantity`, combines all four into `interval`, and keeps the analysis's interval as `sampling`.
+
+    `numerator` and `denominator` are summed over fields for a ratio, and `count` is the number of objects behind the
+    value. `cause` says why `value` is missing or may be too favourable, which rules out a pass.
     """
 
     value: int | float | str | None = None
     interval: Interval | None = _make_optional_field()
     systematic: float | None = _make_optional_field()
+    calibration: float | None = _make_optional_field()
+    resolution: float | None = _make_optional_field()
+    sampling: Interval | None = _make_optional_field()
     numerator: float | None = _make_optional_field()
     denominator: float | None = _make_optional_field()
     count: float | None = _make_optional_field()
@@ -64,13 +69,28 @@ class Estimate:
 
     def convert(self, function: Callable[[float], float]) -> Estimate:
         """The value and interval under a monotonic function of positive numbers. An end at zero becomes unbounded."""
-        if not self.number:
+        if not (value := self.number):
             return Estimate(count=self.count, cause=self.cause)
-        interval = None
-        if self.interval:
-            low, high = (function(end) if end and end > 0 else None for end in self.interval)
-            interval = (low, high) if function(2) > function(1) else (high, low)
-        return Estimate(value=function(self.number), interval=interval, count=self.count, cause=self.cause)
+
+        def convert_interval(interval: Interval | None) -> Interval | None:
+            if not interval:
+                return None
+            low, high = (function(end) if end and end > 0 else None for end in interval)
+            return (low, high) if function(2) > function(1) else (high, low)
+
+        def convert_half_width(half_width: float | None) -> float | None:
+            return half_width and half_width * abs(function(value * 1.001) - function(value)) / (value * 0.001)
+
+        return Estimate(
+            value=function(value),
+            interval=convert_interval(self.interval),
+            systematic=convert_half_width(self.systematic),
+            calibration=convert_half_width(self.calibration),
+            resolution=convert_half_width(self.resolution),
+            sampling=convert_interval(self.sampling),
+            count=self.count,
+            cause=self.cause,
+        )
 
 
 def get_t_quantile(degrees_of_freedom: float) -> float:

@@ -1,6 +1,7 @@
-"""Faults of the picture itself that make its numbers doubtful."""
+"""Faults of the picture itself, and what each of them rules out."""
 
 import math
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -11,10 +12,31 @@ from nital.image.tiles import Window
 PATCH_PX = 256
 CLIPPED_SHARE = 0.05
 BLURRED_SIGMA_PX = 2.2
+DIFFRACTION_SIGMA_UM = 0.4  # narrower edges are as sharp as a light microscope makes them, however fine the pixels
+MIN_DETAIL_LEVELS = 3  # of 255, in the blob response; camera noise stays below it
+BLURRED = "The image looks blurred: even its sharpest edges are wide. Check the focus."
 _FINE_SIGMA_PX, _COARSE_SIGMA_PX = 1.0, 3.0
+_WHITE, _BLACK, _DARK = 254, 8, 90  # grey levels
+
+
+@dataclass(frozen=True)
+class Quality:
+    """`shortfalls` rule out a pass, and a `cause` rules out any number."""
+
+    warnings: tuple[str, ...] = ()
+    shortfalls: tuple[str, ...] = ()
+    cause: str | None = None
+
+    def __add__(self, other: Quality) -> Quality:
+        return Quality(self.warnings + other.warnings, self.shortfalls + other.shortfalls, self.cause or other.cause)
 
 
 def check_image_quality(image: Micrograph) -> list[str]:
+    found = check_focus_and_clipping(image)
+    return [*found.warnings, *found.shortfalls]
+
+
+def check_focus_and_clipping(image: Micrograph) -> Quality:
     """Blur and clipping, judged on up to nine patches spread over the image."""
     patches = [image.read_window(window) for window in _spread_patches(image.shape)]
     greys = np.concatenate([patch.to_grey8()[patch.get_valid_mask()] for patch in patches])
@@ -22,20 +44,42 @@ def check_image_quality(image: Micrograph) -> list[str]:
     for level, name, remedy in (255, "white", "Lower"), (0, "black", "Raise"):
         if np.count_nonzero(greys == level) > CLIPPED_SHARE * len(greys):
             warnings.append(f"Over {CLIPPED_SHARE:.0%} of the image is clipped to {name}. {remedy} the exposure.")
-    if _is_blurred([patch for patch in patches if patch.get_valid_mask().all()]):
-        warnings.append("The image looks blurred: even its sharpest edges are wide. Check the focus.")
-    return warnings
+    max_sigma_px = max(BLURRED_SIGMA_PX, DIFFRACTION_SIGMA_UM / (image.pixel_size_um or math.inf))
+    is_blurred = _is_blurred([patch for patch in patches if patch.get_valid_mask().all()] or patches, max_sigma_px)
+    return Quality(tuple(warnings), (BLURRED,) * is_blurred)
 
 
-def _is_blurred(patches: list[Micrograph]) -> bool:
+def check_exposure(thumbnail: np.ndarray, valid: np.ndarray, is_areal: bool) -> Quality:
+    """Clipping that hides structure. Bright metal may clip, as long as what lies in it stays dark.
+
+    `thumbnail` and `valid` are uint8. With `is_areal`, every part of the field counts, so glare on one part matters.
+    """
+    if not (counts := np.bincount(thumbnail[valid > 0], minlength=256)).any():
+        return Quality()
+    levels, white_share = np.flatnonzero(counts), counts[_WHITE:].sum() / counts.sum()
+    if levels[0] >= _WHITE:
+        return Quality(cause="The image is saturated white and shows nothing. Lower the exposure.")
+    if levels[-1] <= _BLACK:
+        return Quality(cause="The image is black and shows nothing. Raise the exposure.")
+    if white_share > 0.5 and levels[0] > _DARK:
+        return Quality(shortfalls=("Most of the image is saturated, which hides its structure. Lower the exposure.",))
+    if is_areal and CLIPPED_SHARE < white_share < 0.75 and len(levels) > 16:
+        kernel = np.ones((min(thumbnail.shape) // 4 + 1,) * 2, np.uint8)
+        is_white = (thumbnail >= _WHITE) * valid
+        if cv2.erode(is_white, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=0).any():
+            return Quality(shortfalls=("A large area is saturated and shows nothing. Lower the exposure, or mask it.",))
+    return Quality()
+
+
+def _is_blurred(patches: list[Micrograph], max_sigma_px: float) -> bool:
     """By the median over the patches that have edges. A sharp majority settles it early."""
     sigmas = []
     for patch in patches:
         if (sigma := estimate_edge_sigma_px(patch.to_grey())) is not None:
             sigmas.append(sigma)
-        if sum(one <= BLURRED_SIGMA_PX for one in sigmas) > len(patches) / 2:
+        if sum(one <= max_sigma_px for one in sigmas) > len(patches) / 2:
             return False
-    return bool(sigmas and np.median(sigmas) > BLURRED_SIGMA_PX)
+    return bool(sigmas and np.median(sigmas) > max_sigma_px)
 
 
 def estimate_edge_sigma_px(grey: np.ndarray) -> float | None:

@@ -15,6 +15,7 @@ from nital.settings import Settings
 from nital.text import fold_name, format_name_list
 
 _WORST_FIRST: tuple[Verdict, ...] = "fail", "inconclusive", "waiver", "pass"
+STRADDLES = "The interval straddles the limit: measure more fields."
 _NUMBER = r"\s*([-+]?(?:\d+(?:[.,]\d+)?|[.,]\d+))\s*%?\s*"
 
 
@@ -127,7 +128,7 @@ def check_limit(name: str, limit: Limit, estimate: Estimate, shortfalls: Sequenc
         elif high < lowest or low > highest:
             verdict = "fail"
         else:
-            cause = " ".join(["The interval straddles the limit: measure more fields.", *shortfalls])
+            cause = " ".join([STRADDLES, *shortfalls])
     if verdict == "pass" and shortfalls:
         verdict, cause = "inconclusive", " ".join(shortfalls)
     return LimitCheck(
@@ -137,6 +138,15 @@ def check_limit(name: str, limit: Limit, estimate: Estimate, shortfalls: Sequenc
 
 def _close_interval(low: float | None, high: float | None) -> tuple[float, float]:
     return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def split_sentences(text: str) -> list[str]:
+    return re.split(r"(?<=[.?]) (?=[^a-z])", text) if text else []
+
+
+def join_causes(causes: Iterable[str | None]) -> str | None:
+    """One text with each sentence once."""
+    return " ".join(dict.fromkeys(part for cause in causes for part in split_sentences(cause or ""))) or None
 
 
 def get_worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:

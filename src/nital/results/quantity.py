@@ -8,6 +8,9 @@ from nital.settings import Record
 type KeyPath = tuple[str | int, ...]
 type Aggregation = Literal["mean", "area", "ratio", "sum", "max", "min", "mode", "derived"]
 
+OPTICAL_RESOLUTION_UM = 0.8
+"""The accuracy of a length under a light microscope, as ASTM B487 states it."""
+
 
 class Quantity(Record):
     """One reported value.
@@ -37,6 +40,17 @@ class Quantity(Record):
         Set automatically for units of length.
     min_count, count_name, min_field_count, min_area_mm2
         The sampling that a pass needs: summed `Estimate.count` (of `count_name`), fields and area.
+    sampled_as : str
+        The key of the quantity that this one is a variant of. A pass needs that one's sampling too, and none of its
+        causes. Without it, a quantity that has no minimum of its own, and is derived or no `headline`, needs the
+        sampling of every headline quantity. Its own key exempts it.
+    resolution_um : float
+        The half-width that the optics add to a length from edge to edge; at least one pixel is used. It is 0.8 for
+        the units µm and mm. Give 0 for a spacing or a mean intercept, which edge positions do not bias.
+    scale_exponent : int
+        The power of the pixel size in the value, for the calibration's uncertainty. Set automatically from the unit.
+    on_certificate : bool
+        Whether the certificate lists it although it is neither a `headline` nor limited.
     """
 
     key: str
@@ -57,11 +71,18 @@ class Quantity(Record):
     count_name: str = "objects"
     min_field_count: int = 0
     min_area_mm2: float = 0
+    sampled_as: str = ""
+    resolution_um: float = 0
+    scale_exponent: int = 0
+    on_certificate: bool = False
 
     def __init__(self, key: str, label: str, unit: str = "", **values: Any) -> None:
+        length = re.search("(per )?[µm]m(²)?", unit)
         defaults = {
             "name": key,
-            "needs_scale": bool(re.search("[µm]m", unit)),
+            "needs_scale": bool(length),
+            "scale_exponent": (-1 if length[1] else 1) * (2 if length[2] else 1) if length else 0,
+            "resolution_um": OPTICAL_RESOLUTION_UM if unit in ("µm", "mm") else 0,
             "bounds": (0, 100 if unit == "%" else None),
         }
         super().__init__(**defaults | values | {"key": key, "label": label, "unit": unit})
@@ -69,6 +90,11 @@ class Quantity(Record):
     @property
     def title(self) -> str:
         return f"{self.label}, {self.unit}" if self.unit else self.label
+
+    @property
+    def is_average(self) -> bool:
+        """Whether a specimen's value estimates a mean, and so needs a sampling interval."""
+        return self.aggregation in ("mean", "area", "ratio")
 
     @property
     def paths(self) -> tuple[KeyPath, KeyPath]:

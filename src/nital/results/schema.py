@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, Literal
 
-from pydantic import ConfigDict, PrivateAttr, ValidationError
+from pydantic import ConfigDict, Field, PrivateAttr, ValidationError
 
 from nital.errors import NitalError
 from nital.measure.details import GrainDetails, Nodularity, PhaseDetails, Variation
@@ -87,7 +87,9 @@ class ImageResult(Values, _FieldIdentity):
     """`cause` says why the image has no numbers. `files` maps a role, such as "labels", to a path in the output.
 
     `route` says how the numbers were obtained: "automatic", "clicks", "model", "labels", "own readings", or several
-    of these joined by "and".
+    of these joined by "and". `shortfalls` say what could not be seen or was left out by nital, which rules out a pass.
+    `exclusions` say what a person left out. `weight` is the share of the field that counts where others overlap it.
+    `landmarks` serve to find those, and are dropped from the finished result.
     """
 
     cause: str | None = None
@@ -95,6 +97,11 @@ class ImageResult(Values, _FieldIdentity):
     duplicate_of: str | None = None
     pixel_sha256: str | None = None
     fingerprint: str | None = None
+    landmarks: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    weight: float = 1
+    is_featureless: bool = False
+    shortfalls: list[str] = []
+    exclusions: list[str] = []
     excluded_percent: float | None = None
     area_mm2: float | None = None
     nodularity: Nodularity | None = None
@@ -121,9 +128,13 @@ class FieldStatistics(Record):
 
 
 class LimitCheck(Record):
-    """`quantity` is a `Quantity.name`. `cause` says why the verdict is inconclusive."""
+    """`quantity` is a `Quantity.name`. `cause` says why the verdict is inconclusive.
+
+    `label` names a requirement of the analysis's own, such as one letter of a VDG P202 key.
+    """
 
     quantity: str
+    label: str | None = None
     min: float | None
     max: float | None
     allowed: tuple[str, ...] | None = None
@@ -139,12 +150,16 @@ class _SpecimenIdentity(Record):
 
 
 class SpecimenResult(Values, _SpecimenIdentity):
-    """`statistics` is by quantity key. `shortfalls` are the gaps in its sampling, and `cause` explains its verdict."""
+    """`statistics` is by quantity key. `shortfalls` are the gaps in its sampling, and `cause` explains its verdict.
+
+    `own_verdict` is the part of the verdict that no limit accounts for, such as a grade's.
+    """
 
     statistics: dict[str, FieldStatistics] = {}
     limits: list[LimitCheck] = []
     shortfalls: list[str] = []
     cause: str | None = None
+    own_verdict: Verdict | None = None
 
 
 class Failure(Record):
@@ -158,8 +173,17 @@ class ModelRecord(Record):
     sha256: str
 
 
+class ResultTable(Record):
+    """A table of the analysis's own for the certificate. The first `text_columns` columns are aligned left."""
+
+    caption: str
+    header: list[str]
+    rows: list[list[str | int | float | None]]
+    text_columns: int = 1
+
+
 class RunResult(Record):
-    """Everything that a run measured: `images`, `specimens` and the images that `failed`."""
+    """Everything that a run measured: `images`, `specimens`, and the images that `failed` or a person `left_out`."""
 
     format_version: Literal[1] = FORMAT_VERSION
     nital_version: str
@@ -176,6 +200,8 @@ class RunResult(Record):
     images: list[ImageResult]
     specimens: list[SpecimenResult]
     failed: list[Failure]
+    left_out: list[Failure] = []
+    tables: list[ResultTable] = []
     object_file: str | None = None
 
     _directory: Path | None = PrivateAttr(None)
@@ -246,7 +272,7 @@ def publish_estimates(quantities: Iterable[Quantity], estimates: Mapping[str, Es
     published: dict[str, Any] = {}
     for quantity in quantities:
         estimate = estimates.get(quantity.key, Estimate())
-        has_interval = quantity.aggregation in ("mean", "area", "ratio") or estimate.interval is not None
+        has_interval = quantity.is_average or estimate.interval is not None
         path, interval_path = quantity.paths
         for keys, value in (path, estimate.value), (interval_path if has_interval else (), estimate.interval):
             if keys and quantity.key in estimates:

@@ -57,7 +57,8 @@ class FieldRunner:
             opened = self._open_image(field)
             if isinstance(opened, FieldResult) or isinstance(opened.image.pixels, LazyArray):
                 return opened
-            return self._complete_field(opened, segment_field(self.definition, opened.image))
+            segmentation = segment_field(self.definition, opened.image, corrections=field.adjustment.corrections)
+            return self._complete_field(opened, segmentation)
         except (NitalError, OSError, MemoryError) as error:
             return describe_failure(field, error)
 
@@ -65,9 +66,9 @@ class FieldRunner:
         with tempfile.TemporaryDirectory() as temporary:
             tile_directory = (self.staging.directory if self.staging else Path(temporary)) / ".tiles" / mosaic.key[:24]
             try:
-                result = self._complete_field(
-                    mosaic, segment_field(self.definition, mosaic.image, tile_directory, workers)
-                )
+                corrections = mosaic.field.adjustment.corrections
+                segmentation = segment_field(self.definition, mosaic.image, tile_directory, workers, corrections)
+                result = self._complete_field(mosaic, segmentation)
             except (NitalError, OSError, MemoryError) as error:
                 return describe_failure(mosaic.field, error)
             shutil.rmtree(tile_directory, ignore_errors=True)

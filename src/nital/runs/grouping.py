@@ -1,6 +1,7 @@
 """Which specimen each field shows, and which fields are copies of another."""
 
 import base64
+import functools
 import logging
 import math
 import os
@@ -13,12 +14,16 @@ import numpy as np
 
 from nital.image.micrograph import Micrograph
 from nital.io.tables.annotations import read_specimens
+from nital.measure.overlap import compute_weights, find_shifts
 from nital.results.quantity import Quantity
 from nital.results.schema import ImageResult
 from nital.runs.fields import Field
 from nital.runs.recipe import Recipe
 from nital.text import format_name_list
 
+OVERLAPS = "It overlaps other fields of its specimen. The shared area counts once."
+
+_find_shifts = functools.lru_cache(8)(find_shifts)  # the app summarises the same fields after every edit
 _GRID_SIDE, _BLOCK_PX = 16, 8
 _MAX_COPY_ERROR = 1.5  # grey levels, RMS over the blocks
 _MIN_COPY_CONTRAST = 4  # grey levels between neighbouring blocks; blank fields all look alike
@@ -65,7 +70,10 @@ def compute_fingerprint(image: Micrograph) -> str:
 
 
 def mark_duplicates(fields: Sequence[ImageResult], quantities: Sequence[Quantity]) -> list[ImageResult]:
-    """Within a specimen, a field with the pixels of an earlier one, or a re-encoded copy of it, counts once."""
+    """Within a specimen, a field with the pixels of an earlier one, or a re-encoded copy of it, counts once.
+
+    So does an area that several fields show.
+    """
     keys = [quantity.key for quantity in quantities if quantity.headline]
     originals: dict[str | None, ImageResult] = {}
     seen: dict[tuple[str, int, int], list[tuple[ImageResult, np.ndarray]]] = defaultdict(list)
@@ -90,7 +98,21 @@ def mark_duplicates(fields: Sequence[ImageResult], quantities: Sequence[Quantity
                 warning = f"It has the same pixels as {first.image}, of the specimen {first.specimen}."
                 field = field.model_copy(update={"warnings": [*field.warnings, warning]})
         marked.append(field)
-    return marked
+    return _weigh_overlaps(marked)
+
+
+def _weigh_overlaps(fields: Sequence[ImageResult]) -> list[ImageResult]:
+    groups, updates = defaultdict(list), {}
+    for field in fields:
+        if field.landmarks and not field.duplicate_of and not field.cause:
+            groups[field.specimen].append(field)
+    for group in groups.values():
+        shifts = _find_shifts(tuple(field.landmarks or "" for field in group))
+        weights = compute_weights([(field.width, field.height) for field in group], shifts)
+        for field, weight in zip(group, weights, strict=True):
+            if weight < 1:
+                updates[id(field)] = {"weight": round(weight, 4), "warnings": [*field.warnings, OVERLAPS]}
+    return [field.model_copy(update={"landmarks": None} | updates.get(id(field), {})) for field in fields]
 
 
 def _have_equal_results(first: ImageResult, second: ImageResult, keys: Sequence[str]) -> bool:

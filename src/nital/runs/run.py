@@ -15,6 +15,7 @@ from nital import __version__
 from nital.errors import NitalError
 from nital.io.atomic import defer_sync, write_bytes
 from nital.io.calibration.scale import resolve_objective
+from nital.io.discovery import ImageRef
 from nital.io.hashing import hash_json
 from nital.parallel import call_concurrently
 from nital.progress import track_progress
@@ -23,11 +24,12 @@ from nital.report.tables import write_tables
 from nital.results.limits import Limit, resolve_limits
 from nital.results.quantity import Quantity
 from nital.results.schema import Failure, RunResult
+from nital.results.specimens import summarise_specimens
 from nital.runs.checkpoint import Checkpoint, get_private_path
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.field_runner import FieldResult, FieldRunner, OpenImage, describe_failure
 from nital.runs.fields import Adjustments, Field, Images, collect_fields
-from nital.runs.grouping import assign_specimens
+from nital.runs.grouping import assign_specimens, mark_duplicates
 from nital.runs.output_directory import (
     ARCHIVE_DIRECTORY,
     RECIPE_FILE,
@@ -35,10 +37,11 @@ from nital.runs.output_directory import (
     OutputDirectory,
     open_output_directory,
 )
-from nital.runs.pipeline import summarise_fields
 from nital.runs.recipe import Recipe, is_path_option
 from nital.runs.workers import Workers, open_workers
 from nital.text import format_name_list
+
+LEFT_OUT = "Left out by the operator."
 
 log = logging.getLogger("nital")
 
@@ -54,20 +57,24 @@ def run_definition(
     scheduler: str | None = None,
     adjustments: Adjustments | None = None,
     recipe_file: Path | None = None,
+    left_out: Sequence[ImageRef] = (),
 ) -> RunResult:
     """Measure every image, write the results into `output` if there is one, and return them.
 
     `limits` replace the ends of the recipe's limits that they give. An image that fails is listed in `failed` and stops
     no other. A run that was interrupted, or cancelled by its progress listener, resumes in the same directory.
+    The images that a person has `left_out` are not read, but the results and the certificate name them.
     """
     reading = definition.options.reading
     _check_paths(images, output, reading.mask)
-    fields = collect_fields(images, [reading.mask], adjustments)
+    fields = collect_fields(images, definition.options.list_paths(), adjustments)
     definition.options = definition.options.model_copy(update={"reading": resolve_objective(reading)})
     preparation = definition.prepare_run([field.source for field in fields])
     limits = resolve_limits(definition.quantities, definition.options.limits, limits or {})
     recipe = definition.options.model_copy(update={"limits": limits})
-    specimens = assign_specimens(fields, recipe)
+    skipped = collect_fields(left_out, adjustments=adjustments) if left_out else []
+    specimens = assign_specimens([*fields, *skipped], recipe)
+    omissions = [Failure(image=one.ref.id, cause=LEFT_OUT, specimen=specimens[one.ref.id]) for one in skipped]
     settings = _collect_settings(definition)
     settings_key = hash_json([settings, preparation])
 
@@ -91,7 +98,8 @@ def run_definition(
             one.model_copy(update={"specimen": specimens[one.image]}) for one in outcomes if isinstance(one, Failure)
         ]
         measured = [one.result.model_copy(update={"specimen": specimens[one.result.image]}) for one in finished]
-        measured, specimen_results = summarise_fields(definition, measured, limits, failures)
+        measured = mark_duplicates(measured, definition.quantities)
+        specimen_results = summarise_specimens(definition, measured, limits, failures, omissions)
         keys = {key for row in (*measured, *specimen_results) for key in row.estimates}
         result = RunResult(
             nital_version=__version__,
@@ -108,6 +116,7 @@ def run_definition(
             images=measured,
             specimens=specimen_results,
             failed=failures,
+            left_out=omissions,
             object_file=f"{definition.object_name}s.csv" if target else None,
         )
         if target:

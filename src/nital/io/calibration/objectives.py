@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import re
 import tomllib
 from pathlib import Path
 
@@ -16,12 +17,35 @@ from nital.text import fold_name
 
 
 class Objective(Settings):
-    """A pixel size holds for one camera setting only, so the image size is kept with it."""
+    """A pixel size holds for one camera setting only, so the image size is kept with it.
+
+    `uncertainty_percent` is the expanded uncertainty of the pixel size. After `expires`, no specimen passes on it.
+    """
 
     pixel_size_um: float = Field(gt=0)
     width: int = Field(gt=0)
     height: int = Field(gt=0)
     calibrated: datetime.date
+    uncertainty_percent: float | None = Field(default=None, gt=0, lt=100)
+    expires: datetime.date | None = None
+
+    def describe(self, name: str) -> str:
+        """The source of a scale, from which `parse_calibration` reads the uncertainty and the expiry."""
+        uncertainty = f", ±{self.uncertainty_percent:.3g}%" if self.uncertainty_percent else ""
+        expiry = f", valid until {self.expires}" if self.expires else ""
+        return f"objective {name}, calibrated {self.calibrated}{uncertainty}{expiry}"
+
+
+def parse_calibration(scale_source: str) -> tuple[float | None, datetime.date | None]:
+    """The expanded uncertainty in percent and the expiry that a scale's source states. A bar is read to one pixel.
+
+    The source is what projects and results store with a scale, so it holds even after the preset has changed.
+    """
+    if bar := re.match(r"scale bar, .* over (\d[\d.]*) px", scale_source):
+        return 100 / max(float(bar[1]), 1), None
+    found = re.search(r"(?:, ±(\d[\d.e-]*)%)?(?:, valid until (\d{4}-\d\d-\d\d))?$", scale_source)
+    uncertainty, expiry = found.groups() if found else (None, None)
+    return float(uncertainty) if uncertainty else None, datetime.date.fromisoformat(expiry) if expiry else None
 
 
 def get_objectives_file() -> Path:
@@ -54,7 +78,7 @@ def save_objective(
     entry = {"pixel_size_um": pixel_size_um, "width": width, "height": height, "calibrated": date}
     presets = {known: preset for known, preset in read_objectives(path).items() if fold_name(known) != fold_name(name)}
     presets[name] = _validate_objective(entry, f"Objective {name!r}")
-    write_text(path, tomli_w.dumps({known: preset.model_dump() for known, preset in presets.items()}))
+    write_text(path, tomli_w.dumps({known: preset.model_dump(exclude_none=True) for known, preset in presets.items()}))
     return path
 
 
