@@ -97,3 +97,8 @@ def test_each_file_of_an_ome_set_has_its_own_scale(tmp_path, picture, metadata_f
         body = images if metadata_file in (None, name) else f'<BinaryOnly MetadataFile="{metadata_file}"/>'
         tifffile.imwrite(tmp_path / name, picture, description=build_ome_xml(f"urn:uuid:{index}", body), metadata=None)
     assert [read_micrograph(ref).pixel_size_um for ref in find_images(tmp_path)] == [0.5, 2]
+
+
+@pytest.mark.parametrize(("name", "pixel_size_um"), [("keyence-bz.tif", 7.549), ("olympus.lext", 0.625)])
+def test_real_keyence_and_lext_files_hold_one_scaled_image(data, name, pixel_size_um):
+    assert read_micrograph(data / "real" / "files" / name).pixel_size_um == pytest.approx(pixel_size_um, rel=1e-4)

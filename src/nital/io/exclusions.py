@@ -1,7 +1,7 @@
 """The mask of pixels that count."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,9 @@ from nital.io.discovery import ImageRef, find_images
 from nital.io.formats.detect import is_zarr, read_plane
 from nital.io.names import ImageIndex, strip_suffix
 from nital.io.options import ReadOptions
+from nital.io.shapes.classes import read_marking_shapes
+from nital.io.shapes.files import get_image_stem, is_shape_file, iter_shape_files
+from nital.io.shapes.shape import Shape, draw_shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,10 @@ def _get_crop_window(crop: tuple[int, int, int, int], shape: tuple[int, ...]) ->
 
 def _read_mask(path: Path, ref: ImageRef, shape: tuple[int, ...]) -> Any:
     mask = _find_paired_mask(path, ref) if path.is_dir() and not is_zarr(path) else ImageRef(path, path.name)
+    if is_shape_file(mask.path):
+        if not (areas := [one for one in read_marking_shapes(mask.path, shape) if one.get_rings()]):
+            raise NitalError(f"the mask {mask.id} holds no polygon, rectangle or oval.")
+        return LazyArray(shape, np.dtype(bool), partial(_draw_areas, areas))
     pixels, present = split_samples(read_plane(mask.path, mask.page))
     if pixels.shape[:2] != shape:
         raise NitalError(
@@ -75,6 +82,10 @@ def _read_mask(path: Path, ref: ImageRef, shape: tuple[int, ...]) -> Any:
         )
     masks = (map_pixels(_is_not_black, pixels), *([] if present is None else [present]))
     return LazyArray(shape, np.dtype(bool), _ValidMaskReader(get_full_window(shape), (), masks))
+
+
+def _draw_areas(areas: list[Shape], window: Window) -> np.ndarray:
+    return draw_shapes(areas, [1] * len(areas), window) > 0
 
 
 def _is_not_black(pixels: np.ndarray) -> np.ndarray:
@@ -96,4 +107,7 @@ def _find_paired_mask(directory: Path, ref: ImageRef) -> ImageRef:
 
 @lru_cache(maxsize=4)
 def _build_index(directory: Path, version: int) -> ImageIndex:
-    return ImageIndex(find_images(directory))
+    """Files of shapes, if there are any: LabelMe keeps them beside the micrographs, which are no masks."""
+    paths = iter_shape_files(directory)
+    refs = [ImageRef(path, get_image_stem(path.relative_to(directory).as_posix())) for path in paths]
+    return ImageIndex(refs or find_images(directory))

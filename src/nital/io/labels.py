@@ -28,6 +28,8 @@ from nital.io.label_mapping import (
 from nital.io.names import ImageIndex, assign_output_names, strip_suffix
 from nital.io.options import ReadOptions
 from nital.io.reading import prefix_errors, to_image_ref
+from nital.io.shapes.classes import draw_shape_labels, map_shape_names
+from nital.io.shapes.files import get_image_stem, is_shape_file, iter_shape_files
 from nital.limits import MAX_CLASSES
 from nital.text import fold_name, format_name_list
 
@@ -44,7 +46,8 @@ def read_labels(path: LabelSource) -> np.ndarray:
     Parameters
     ----------
     path : path or ImageRef
-        A grey or palette image. The path may end in `#n` to name one image of a file's several.
+        A grey or palette image. The path may end in `#n` to name one image of a file's several. An ImageJ `.roi` or
+        `RoiSet.zip`, or LabelMe JSON, gives each shape its own number.
 
     Returns
     -------
@@ -71,13 +74,16 @@ def read_label_image(
     *,
     image_scale: Scale | None = None,
     default_scale: Scale | None = None,
+    image_shape: tuple[int, ...] | None = None,
+    mapping: LabelMapping | None = None,
 ) -> Micrograph:
     """A Micrograph whose `pixels` are the stored label values, with the scale chosen as in `read_micrograph`.
 
     `valid` is False outside the crop and mask, and at the zeros of a file that nital wrote.
+    A file of shapes is drawn at `image_shape`, with the values of `mapping` or else one number for each shape.
     """
     options = options or ReadOptions()
-    ref, plane, labels = _read_raw_labels(source)
+    ref, plane, labels = _read_raw_labels(source, image_shape, mapping)
     with prefix_errors(ref.id):
         try:
             scale = choose_scale(plane.calibration, labels.shape, options, (), image_scale, default_scale)
@@ -104,6 +110,8 @@ def infer_phase_mapping(
 
     Files that cannot be read are skipped: they fail by name when they are measured.
     """
+    if paths := _select_shape_files(sources := list(sources)):
+        return map_shape_names(paths, class_names, is_dense=True)
     own, foreign = ValueCounts(), ValueCounts()
     for source in sources:
         with suppress(NitalError):
@@ -120,11 +128,22 @@ def infer_training_mapping(
     sources: Iterable[LabelSource], class_names: Sequence[str] | None = None, has_points: bool = False
 ) -> LabelMapping:
     """One value-to-class mapping for all label images of a training set: strokes on black or white, or masks."""
+    if paths := _select_shape_files(sources := list(sources)):
+        return map_shape_names(paths, class_names, is_dense=False if has_points else None)
     own, foreign = ValueCounts(), ValueCounts()
     for source in sources:
         _, plane, labels = _read_raw_labels(source)
         (own if plane.written_by_nital else foreign).add(labels)
     return _combine_mappings(own, foreign, class_names, map_training_values(foreign, class_names, has_points))
+
+
+def _select_shape_files(sources: Sequence[LabelSource]) -> list[Path]:
+    """All of `sources`, or none: shapes name their classes and label images number them."""
+    paths = [to_image_ref(source).path for source in sources if not isinstance(source, np.ndarray)]
+    paths = list(filter(is_shape_file, paths))
+    if 0 < len(paths) < len(sources):
+        raise NitalError(f"The labels mix label images with files of shapes ({paths[0].name}). Use one kind.")
+    return paths
 
 
 def _combine_mappings(
@@ -163,11 +182,14 @@ def normalise_phase_labels(
     return mapping.apply(labels, valid), mapping.notes
 
 
-def _read_raw_labels(source: LabelSource) -> tuple[ImageRef, Plane, np.ndarray]:
+def _read_raw_labels(
+    source: LabelSource, image_shape: tuple[int, ...] | None = None, mapping: LabelMapping | None = None
+) -> tuple[ImageRef, Plane, np.ndarray]:
     if isinstance(source, np.ndarray):
         ref, plane = ImageRef(Path("image"), "image"), Plane(source)
+    elif is_shape_file((ref := to_image_ref(source)).path):
+        plane = Plane(draw_shape_labels(ref.path, image_shape, mapping))
     else:
-        ref = to_image_ref(source)
         plane = read_plane(ref.path, ref.page)
     with prefix_errors(ref.id):
         return ref, plane, _extract_label_values(plane)
@@ -211,11 +233,13 @@ def pair_labels(directory: str | Path, refs: Sequence[ImageRef]) -> dict[str, Pa
     images = {ref.path.absolute() for ref in refs}
     paired: dict[str, list[Path]] = defaultdict(list)
     stray = []
-    for path in [directory] if directory.is_file() else iter_image_files(directory):
+    for path in [directory] if directory.is_file() else [*iter_image_files(directory), *iter_shape_files(directory)]:
         if path.absolute() in images:
             continue
         name = path.name if path == directory else path.relative_to(directory).as_posix()
-        stem = strip_suffix(name)
+        stem = get_image_stem(name) if is_shape_file(path) else strip_suffix(name)
+        if not stem and len(refs) == 1:  # a bare RoiSet.zip
+            stem = strip_suffix(refs[0].id)
         if fold_name(stem) in written:
             paired[written[fold_name(stem)]].append(path)
         elif len(found := index.find_candidates(stem) or index.find_candidates(_LABEL_ENDING.sub("", stem))) == 1:

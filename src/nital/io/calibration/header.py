@@ -26,10 +26,18 @@ class Calibration:
     info_bar_rows: int | None = None
     bits: int | None = None
     warnings: tuple[str, ...] = ()
+    stage_position_um: tuple[float, float] | None = None
+    """x and y. Their signs and their angle to the image differ between instruments."""
 
     def drop_scale(self, cause: str) -> Calibration:
         warning = f"The scale in the {self.source} was not used: {cause}."
         return replace(self, pixel_width_um=None, pixel_height_um=None, warnings=(*self.warnings, warning))
+
+    def check_image_size(self, columns: int, rows: int, pixels: Any) -> Calibration:
+        """Without the scale, unless `pixels` have the size that the header states."""
+        if pixels.shape[:2] == (rows, columns):
+            return self
+        return self.drop_scale(_describe_size_change(columns, rows, pixels))
 
     def drop_print_resolution(self) -> Calibration:
         """Converters copy the dots per inch of a screen or printer into the pixel size."""
@@ -51,12 +59,16 @@ def fit_to_pixels(header: Calibration, scan_columns: int, scan_rows: int, pixels
     if columns == scan_columns:
         return replace(header, info_bar_rows=bar_rows if has_bar else None)
     if not (has_bar and _has_flat_strip(pixels, bar_rows)):
-        return header.drop_scale(
-            f"it describes {scan_columns} x {scan_rows} pixels, and the image of {columns} x {rows} "
-            "may have been cropped or resized"
-        )
+        return header.drop_scale(_describe_size_change(scan_columns, scan_rows, pixels))
     width_um, height_um = (size and size * factor for size in (header.pixel_width_um, header.pixel_height_um))
     return replace(header, pixel_width_um=width_um, pixel_height_um=height_um, info_bar_rows=bar_rows)
+
+
+def _describe_size_change(columns: int, rows: int, pixels: Any) -> str:
+    return (
+        f"it describes {columns} x {rows} pixels, and the image of {pixels.shape[1]} x {pixels.shape[0]} "
+        "may have been cropped or resized"
+    )
 
 
 def _has_flat_strip(pixels: Any, strip_rows: int) -> bool:

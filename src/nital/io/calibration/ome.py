@@ -1,5 +1,6 @@
 """The scale in an OME-TIFF's XML."""
 
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
@@ -23,7 +24,7 @@ def read_page_calibration(file: TiffFile, page_index: int) -> Calibration | None
         return Calibration("OME metadata").drop_scale("its XML or its companion file cannot be read")
     for pixels in root.iterfind("{*}Image/{*}Pixels"):
         if any(_holds_page(data, uuid, file.filename, page_index) for data in pixels.iterfind("{*}TiffData")):
-            return _parse_pixels(pixels.attrib)
+            return replace(_parse_pixels(pixels.attrib), stage_position_um=_parse_position(pixels))
     return None
 
 
@@ -42,11 +43,18 @@ def _holds_page(data: ElementTree.Element, uuid: str | None, file_name: str, pag
     return first <= page_index and (count == 0 or page_index < first + count)
 
 
+def _parse_position(pixels: ElementTree.Element) -> tuple[float, float] | None:
+    plane = next((plane.attrib for plane in pixels.iterfind("{*}Plane")), {})
+    x_um, y_um = (_parse_length_um(plane, key) for key in ("PositionX", "PositionY"))
+    return None if x_um is None or y_um is None else (x_um, y_um)
+
+
+def _parse_length_um(attributes: dict[str, str], key: str) -> float | None:
+    return to_um(float(attributes[key]), attributes.get(f"{key}Unit", "um")) if key in attributes else None
+
+
 def _parse_pixels(attributes: dict[str, str]) -> Calibration:
-    width_um, height_um = (
-        to_um(float(attributes[key]), attributes.get(f"{key}Unit", "um")) if key in attributes else None
-        for key in ("PhysicalSizeX", "PhysicalSizeY")
-    )
+    width_um, height_um = (_parse_length_um(attributes, key) for key in ("PhysicalSizeX", "PhysicalSizeY"))
     # Writers put 16 where they do not know, so only fewer bits say something.
     bits = int(attributes.get("SignificantBits", 16))
     return Calibration("OME metadata", width_um, height_um, bits=bits if 8 <= bits < 16 else None)

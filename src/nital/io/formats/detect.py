@@ -9,7 +9,22 @@ from nital.errors import NitalError
 from nital.io.formats.plane import Plane, translate_decode_errors
 
 IMAGE_SUFFIXES = frozenset(
-    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".btf", ".tf8", ".czi", ".lif", ".zarr"}
+    {
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".bmp",
+        ".tif",
+        ".tiff",
+        ".btf",
+        ".tf8",
+        ".czi",
+        ".lif",
+        ".lext",
+        ".zarr",
+    }
 )
 _READERS = {"PNG": "bitmap", "JPEG": "bitmap", "BMP": "bitmap", "TIFF": "tiff", "CZI": "czi", "LIF": "lif"}
 

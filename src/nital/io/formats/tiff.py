@@ -14,7 +14,7 @@ from tifffile import PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 from nital import limits
 from nital.errors import NitalError
 from nital.image.lazy import map_pixels
-from nital.io.calibration import imagej, olympus, ome, tescan, thermo_fei, zeiss_sem
+from nital.io.calibration import imagej, keyence, lext, olympus, ome, tescan, thermo_fei, zeiss_sem
 from nital.io.calibration.header import Calibration
 from nital.io.calibration.sidecars import read_sidecar_calibration
 from nital.io.formats.plane import (
@@ -30,6 +30,7 @@ from nital.io.formats.tiff_windows import build_written_mask, open_lazy_pixels
 
 PREVIEW_NAMES = ("thumbnail", "preview", "overview", "label", "macro", "label image", "macro image")
 MIN_THUMBNAIL_REDUCTION = 3
+_TAG_READERS = imagej, zeiss_sem, thermo_fei, tescan, olympus, keyence, lext
 
 # tifffile logs what nital goes on to report itself.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -53,6 +54,8 @@ def _open_file(path: Path) -> TiffFile:
 
 def _list_series(file: TiffFile) -> list[TiffPageSeries]:
     """Every series but thumbnails and previews."""
+    if lext.is_lext(file.pages.first):
+        return file.series[:1]  # its maps of intensity and height are no further fields
     found = [
         series
         for series in file.series
@@ -123,7 +126,7 @@ def read_plane(path: Path, page: int) -> Plane:
         present: Any = build_written_mask(pages)
         if present is not None and isinstance(pixels, np.ndarray):
             present = apply_orientation(present[:, :], _get_orientation(header))
-        skipped_count = len(file.series) - len(kept)
+        skipped_count = 0 if lext.is_lext(header) else len(file.series) - len(kept)
         simulated = header.software == SIMULATED_SOFTWARE
         return Plane(
             pixels,
@@ -184,7 +187,7 @@ def _read_calibration(path: Path, header: TiffPage, page_index: int, pixels: Any
     """The first header with a scale wins. The resolution tags alone are a print size, never a scale."""
     candidates = [
         ome.read_page_calibration(header.parent, page_index),
-        *(maker.read_tag_calibration(header, pixels) for maker in (imagej, zeiss_sem, thermo_fei, tescan, olympus)),
+        *(maker.read_tag_calibration(header, pixels) for maker in _TAG_READERS),
         read_sidecar_calibration(path, pixels),
     ]
     found = [candidate.drop_print_resolution() for candidate in candidates if candidate]

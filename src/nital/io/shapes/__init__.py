@@ -1,0 +1,1 @@
+"""Shapes drawn in other programs: ImageJ ROIs and LabelMe JSON."""
