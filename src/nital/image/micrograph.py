@@ -50,6 +50,8 @@ class Micrograph:
     """Equal to `white_level` if none was given; --bit-depth or a model's white level may then replace it."""
     shift_deficit: float = field(default=0, repr=False)
     """See `get_shift_deficit`."""
+    shortfalls: tuple[str, ...] = ()
+    """Why area that was excluded without a person's word may be specimen, which rules out a pass."""
 
     def __post_init__(self) -> None:
         if not self.white_level:

@@ -28,7 +28,7 @@ from nital.report.footer import Legend
 from nital.report.overlay import Overlay
 from nital.report.page import Section
 from nital.results.quantity import Quantity
-from nital.results.schema import Chart, ImageResult, ModelRecord, RunResult, Verdict
+from nital.results.schema import Chart, ImageResult, LimitCheck, ModelRecord, ResultTable, RunResult, Verdict
 from nital.runs.corrections import Correction, Segmentation, Tool
 from nital.runs.mosaic import TilePlan
 from nital.runs.recipe import Recipe
@@ -49,6 +49,7 @@ class Measurement:
     `crops` of the overlay at full size, become JPEG files in the directory of their name. `variation` is called for
     mosaics only. `counted` is non-zero where the field was measured, if that is less than the image's valid area. With
     a `cause`, the field counts as not measured. `route` replaces the segmentation's, where a person's readings count.
+    `shortfalls` say what was left out or could not be seen: the numbers stand, but the specimen cannot pass.
     """
 
     estimates: Mapping[str, Estimate]
@@ -63,6 +64,7 @@ class Measurement:
     counted: Labels | None = None
     cause: str | None = None
     route: str | None = None
+    shortfalls: Sequence[str] = ()
 
 
 class AnalysisDefinition[Options: Recipe](ABC):
@@ -163,6 +165,14 @@ class AnalysisDefinition[Options: Recipe](ABC):
         A specimen is judged with its intervals, and a single field by its values alone.
         """
         return None, None
+
+    def check_requirements(self, estimates: Mapping[str, Estimate]) -> Sequence[LimitCheck]:
+        """A specimen's checks against what the options require, such as a key. They join those of its limits."""
+        return ()
+
+    def build_certificate_tables(self, result: RunResult) -> Sequence[ResultTable]:
+        """Tables that the standard wants reported beside the quantities."""
+        return ()
 
     def describe_method(self) -> list[str]:
         """Paragraphs for the report: how the labels were made, the rules used, and those that are unconfirmed."""

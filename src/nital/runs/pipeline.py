@@ -1,7 +1,6 @@
 """The one pipeline: load, segment, correct, measure, summarise. Runs and the app both call these steps."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,15 +14,13 @@ from nital.image.lazy import LazyArray
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, get_window_shape
 from nital.io.calibration.scale import NO_SCALE
-from nital.io.hashing import hash_array, hash_json
-from nital.measure.bands import Labels, count_nonzero
-from nital.measure.quality import check_image_quality
+from nital.measure.bands import count_nonzero
 from nital.parallel import call_concurrently
 from nital.report.overlay import Overlay
 from nital.results.limits import Limit
-from nital.results.pooling import add_systematic_error, clip_interval
 from nital.results.schema import Failure, ImageResult, SpecimenResult, publish_estimates
-from nital.results.specimens import summarise_specimen
+from nital.results.specimens import summarise_specimens
+from nital.results.uncertainty import add_uncertainties
 from nital.runs.corrections import (
     OWN_READINGS,
     TEACH,
@@ -34,7 +31,8 @@ from nital.runs.corrections import (
 )
 from nital.runs.definition import AnalysisDefinition, Measurement
 from nital.runs.fields import Adjustment, load_image
-from nital.runs.grouping import compute_fingerprint, mark_duplicates
+from nital.runs.grouping import mark_duplicates
+from nital.runs.inspection import inspect_field
 from nital.runs.mosaic import label_mosaic
 from nital.runs.self_check import UNSTABLE, add_method_errors, compare_estimates, perturb_image
 from nital.runs.workers import LocalWorkers, Workers
@@ -127,20 +125,23 @@ def measure_field(
 ) -> tuple[ImageResult, Measurement]:
     """`segmentation` is already corrected; `adjustment` gives the notes on that. `sha256` is the source file's."""
     adjustment, is_mosaic = adjustment or Adjustment(), isinstance(image.pixels, LazyArray)
-    measurement, (quality_warnings, pixel_sha256, fingerprint) = call_concurrently(
+    measurement, inspection = call_concurrently(
         partial(_measure_or_explain, definition, image, segmentation),
-        partial(_inspect_pixels, image, segmentation.labels if definition.reads_labels else None, sha256),
+        partial(inspect_field, definition, image, segmentation.labels, adjustment, sha256),
     )
-    quantities = {quantity.key: quantity for quantity in definition.quantities}
+    if cause := inspection.get_cause(definition.quantities, measurement.estimates):
+        measurement = _measure_or_explain(definition, image, Segmentation(segmentation.labels, cause=cause))
     route = measurement.route or segmentation.route
     method_errors = segmentation.method_errors if route != OWN_READINGS else None
-    estimates = {
-        key: clip_interval(quantities[key], add_systematic_error(one))
-        for key, one in add_method_errors(measurement.estimates, method_errors or {}).items()
-    }
+    estimates = add_method_errors(measurement.estimates, method_errors or {})
+    estimates = add_uncertainties(
+        definition.quantities, estimates, image.pixel_size_um, inspection.scale_uncertainty_percent
+    )
     estimates |= definition.derive(estimates, ()) if estimates else {}
 
-    warnings = [*image.warnings, *segmentation.warnings, *measurement.warnings, *quality_warnings]
+    shortfalls = [*image.shortfalls, *measurement.shortfalls, *inspection.quality.shortfalls]
+    warnings = [*image.warnings, *segmentation.warnings, *measurement.warnings, *inspection.quality.warnings]
+    warnings += shortfalls
     if measurement.cause:
         warnings.append(measurement.cause)
     elif not image.pixel_size_um and any(quantity.needs_scale for quantity in definition.quantities):
@@ -151,8 +152,7 @@ def measure_field(
     result = ImageResult(
         image=image.id,
         sha256=sha256,
-        pixel_sha256=pixel_sha256,
-        fingerprint=fingerprint,
+        shortfalls=list(dict.fromkeys(shortfalls)),
         width=image.shape[1],
         height=image.shape[0],
         pixel_size_um=image.pixel_size_um,
@@ -170,21 +170,10 @@ def measure_field(
         corrections=[*notes, *describe_corrections(definition.tools, adjustment.corrections)],
         charts=list(measurement.charts),
         variation=list(measurement.variation()) if is_mosaic else [],
+        **inspection.values,
         **publish_estimates(definition.quantities, estimates) | dict(measurement.details),
     )
     return result, measurement
-
-
-def _inspect_pixels(
-    image: Micrograph, given_labels: Labels | None, sha256: str | None
-) -> tuple[list[str], str, str | None]:
-    """Quality warnings, and the hash and the fingerprint by which copies of the image are found."""
-    warnings = check_image_quality(image) if given_labels is None else []
-    if isinstance(image.pixels, LazyArray):  # reading it again would take too long, so its file and page are hashed
-        return warnings, hash_json([sha256 or image.id, image.id.partition("#")[2]]), None
-    if given_labels is not None:
-        return warnings, hash_array(given_labels), None
-    return warnings, hash_array(image.pixels), compute_fingerprint(image)
 
 
 def _measure_or_explain(definition: AnalysisDefinition, image: Micrograph, segmentation: Segmentation) -> Measurement:
@@ -201,13 +190,8 @@ def summarise_fields(
     fields: Sequence[ImageResult],
     limits: Mapping[str, Limit],
     failures: Sequence[Failure] = (),
+    left_out: Sequence[Failure] = (),
 ) -> tuple[list[ImageResult], list[SpecimenResult]]:
-    """The fields with their duplicates marked, and one result for each `specimen` among fields and failures."""
+    """The fields with their duplicates and overlaps marked, and one result for each specimen."""
     fields = mark_duplicates(fields, definition.quantities)
-    groups: dict[str, list[ImageResult]] = defaultdict(list)
-    for field in fields:
-        groups[field.specimen].append(field)
-    return fields, [
-        summarise_specimen(name, groups[name], definition, limits, [one for one in failures if one.specimen == name])
-        for name in dict.fromkeys([*groups, *(failure.specimen for failure in failures)])
-    ]
+    return fields, summarise_specimens(definition, fields, limits, failures, left_out)

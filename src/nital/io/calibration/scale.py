@@ -131,7 +131,7 @@ def _get_objective_scale(name: str, preset: Objective, shape: tuple[int, ...]) -
             f"objective {name!r} was calibrated for {preset.width} x {preset.height} pixels, "
             f"found {shape[1]} x {shape[0]}. Save a preset for this size, or give --pixel-size."
         )
-    return Scale(preset.pixel_size_um, f"objective {name}, calibrated {preset.calibrated}")
+    return Scale(preset.pixel_size_um, preset.describe(name))
 
 
 def _get_bar_scale(length: str, bar_lengths_px: Sequence[float]) -> Scale:
