@@ -25,16 +25,21 @@ def write_pyramid(
     pixel_size_um: float | None = None,
     palette: Palette | None = None,
     simulated: bool = False,
+    is_micrograph: bool = False,
 ) -> None:
     """Write (rows, columns) labels, halved by nearest pixel, or (rows, columns, 3) RGB, halved by averaging.
 
+    A micrograph may also be grey, and a second or fourth channel is alpha.
     `array` is anything with `shape`, `dtype` and slicing. It is read once, one row of tiles at a time.
     """
     shapes = [tuple(array.shape)]
     while max(shapes[-1][:2]) > TILE:
         shapes.append((*(-(-length // 2) for length in shapes[-1][:2]), *array.shape[2:]))
     dtype = np.dtype(array.dtype)
-    tags = {"photometric": "rgb"} if len(array.shape) == 3 else build_palette_tags(palette, dtype)
+    channel_count = array.shape[2] if len(array.shape) == 3 else 1
+    tags = {"photometric": "rgb"} if channel_count >= 3 else build_palette_tags(palette, dtype)
+    if channel_count in (2, 4):
+        tags |= {"planarconfig": "contig", "extrasamples": ["unassalpha"]}
     tags |= {"dtype": dtype, "tile": (TILE, TILE), "compression": "zlib", "compressionargs": {"level": 1}}
     tags |= {
         "maxworkers": get_thread_count(),
@@ -55,7 +60,9 @@ def write_pyramid(
                 level_tags = {"subifds": len(shapes) - 1, "metadata": scale | identity}
             if pixel_size_um:
                 level_tags |= {"resolution": (1e4 / pixel_size_um / 2**level,) * 2, "resolutionunit": "CENTIMETER"}
-            writer.write(_iter_tiles(bands, halved), shape=shape, **tags, **level_tags)
+            writer.write(
+                _iter_tiles(bands, halved, is_micrograph or channel_count > 1), shape=shape, **tags, **level_tags
+            )
             if level + 1 < len(shapes):
                 bands = _iter_stored_bands(halved, shapes[level + 1], dtype)
 
@@ -74,15 +81,13 @@ def _iter_stored_bands(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype)
         yield np.frombuffer(data, dtype).reshape(-1, *shape[1:])
 
 
-def _iter_tiles(bands: Iterable[np.ndarray], halved: IO[bytes]) -> Iterator[np.ndarray]:
+def _iter_tiles(bands: Iterable[np.ndarray], halved: IO[bytes], is_averaged: bool) -> Iterator[np.ndarray]:
     for band in bands:
-        halved.write(_halve_band(band).tobytes())
+        halved.write((_halve_band(band) if is_averaged else band[::2, ::2]).tobytes())
         for left in range(0, band.shape[1], TILE):
             yield np.array(band[:, left : left + TILE])
 
 
 def _halve_band(band: np.ndarray) -> np.ndarray:
-    if band.ndim == 2:
-        return band[::2, ::2]
     even = cv2.copyMakeBorder(band, 0, band.shape[0] % 2, 0, band.shape[1] % 2, cv2.BORDER_REPLICATE)
     return cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -89,6 +89,18 @@ def read_micrograph(
     else:
         ref = to_image_ref(source)
         plane = read_plane(ref.path, ref.page)
+    return convert_plane(ref, plane, options, usual_depth, image_scale, default_scale)
+
+
+def convert_plane(
+    ref: ImageRef,
+    plane: Plane,
+    options: ReadOptions,
+    usual_depth: Depth | None = None,
+    image_scale: Scale | None = None,
+    default_scale: Scale | None = None,
+) -> Micrograph:
+    """`read_micrograph` for a plane that has been decoded."""
     with prefix_errors(ref.id):
         pixels, present = split_samples(plane)
         bars = find_bars(pixels, plane.calibration.info_bar_rows, options.needs_scale_bar)

@@ -22,13 +22,13 @@ def read_tag_calibration(page: TiffPage, pixels: Any) -> Calibration | None:
         root = _read_xml(page, note)
         # The file stores a double as the integer of its bits. It is in nm for a pixel of the original size.
         (size_nm,) = struct.unpack("<d", struct.pack("<q", int(root.findtext(".//Image/Calibration", ""))))
-        size = [int(root.findtext(f".//OriginalImageSize/{side}", "")) for side in ("Width", "Height")]
+        columns, rows = (int(root.findtext(f".//OriginalImageSize/{side}", "")) for side in ("Width", "Height"))
         x_nm, y_nm = (root.findtext(f".//StageLocation{axis}") for axis in "XY")
         position_um = (int(x_nm) / 1000, int(y_nm) / 1000) if x_nm and y_nm else None
     except ElementTree.ParseError, ValueError, StopIteration, struct.error:
         return Calibration("Keyence metadata").drop_scale("its XML is missing or cannot be read")
     calibration = Calibration("Keyence metadata", size_nm / 1000, stage_position_um=position_um)
-    return calibration.check_image_size(*size, pixels)
+    return calibration.check_image_size(columns, rows, pixels)
 
 
 def _read_xml(page: TiffPage, note: bytes) -> ElementTree.Element:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tifffile import TiffPage
 
 TAG = 50431
+_NUMBER = r"\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
 
 
 def read_tag_calibration(page: TiffPage, pixels: Any) -> Calibration | None:
@@ -28,10 +29,12 @@ def read_calibration(path: Path, pixels: Any) -> Calibration | None:
 
 
 def _parse_header(source: str, text: str) -> Calibration | None:
-    entries = dict(re.findall(r"(PixelSize[XY]|ImageStripSize) *= *(\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?)", text))
+    entries = dict(re.findall(rf"(PixelSize[XY]|ImageStripSize) *= *({_NUMBER})", text))
     if "PixelSizeX" not in entries:
         return None
     width_um = parse_decimal(entries["PixelSizeX"]) * 1e6
     height_um = parse_decimal(entries.get("PixelSizeY", entries["PixelSizeX"])) * 1e6
     bar_rows = int(parse_decimal(entries["ImageStripSize"])) if "ImageStripSize" in entries else None
-    return Calibration(source, width_um, height_um, bar_rows)
+    stage = {axis: parse_decimal(value) * 1e6 for axis, value in re.findall(rf"Stage([XY]) *= *(-?{_NUMBER})", text)}
+    stage_um = (stage["X"], stage["Y"]) if len(stage) == 2 else None
+    return Calibration(source, width_um, height_um, bar_rows, stage_position_um=stage_um)

@@ -16,7 +16,11 @@ def read_tag_calibration(page: TiffPage, pixels: Any) -> Calibration | None:
     if not isinstance(width_m, float):
         return None
     height_m = scan.get("PixelHeight") or width_m
-    calibration = Calibration("Thermo/FEI metadata", width_m * 1e6, height_m * 1e6, bits=page.bitspersample)
+    x_m, y_m = map(header.get("Stage", {}).get, ("StageX", "StageY"))
+    stage_um = (x_m * 1e6, y_m * 1e6) if isinstance(x_m, float | int) and isinstance(y_m, float | int) else None
+    calibration = Calibration(
+        "Thermo/FEI metadata", width_m * 1e6, height_m * 1e6, bits=page.bitspersample, stage_position_um=stage_um
+    )
     # DatabarHeight can be 0 beside a bar, so the bar is whatever lies under the scanned rows.
     scan_columns = image.get("ResolutionX") or round(scan.get("HorFieldsize", 0) / (width_m or 1)) or page.imagewidth
     return fit_to_pixels(calibration, scan_columns, image.get("ResolutionY", page.imagelength), pixels)

@@ -26,7 +26,11 @@ def read_tag_calibration(page: TiffPage, pixels: Any) -> Calibration | None:
     if not field_um:
         return None
     rows, columns = page.imagelength, page.imagewidth
-    calibration = Calibration("Zeiss SEM metadata", field_um / columns, bits=page.bitspersample)
+    x_um, y_um = (_get_length_um(header, f"ap_stage_at_{axis}") for axis in "xy")
+    stage_um = None if x_um is None or y_um is None else (x_um, y_um)
+    calibration = Calibration(
+        "Zeiss SEM metadata", field_um / columns, bits=page.bitspersample, stage_position_um=stage_um
+    )
     if store := re.match(r"(\d+) \* \d+", str(header.get("dp_image_store", ("", ""))[1])):
         is_whole = columns == int(store[1])
     elif image_pixel_um := _get_length_um(header, "ap_image_pixel_size"):

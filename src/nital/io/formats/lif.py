@@ -30,7 +30,10 @@ def read_plane(path: Path, page: int) -> Plane:
         check_size(image.sizes["Y"], image.sizes["X"])
         description = image.xml_element.find("Data/Image/ImageDescription")
         bits = int(description.find("Channels/ChannelDescription").get("Resolution"))
-        calibration = Calibration("LIF metadata", _get_step_um(description, 1), _get_step_um(description, 2), bits=bits)
+        steps_um, stage_um = (_get_step_um(description, 1), _get_step_um(description, 2)), None
+        if image.tilescan and (tile := position.get("M", 0)) < len(image.tilescan):
+            stage_um = 1e6 * float(image.tilescan["pos_x"][tile]), 1e6 * float(image.tilescan["pos_y"][tile])
+        calibration = Calibration("LIF metadata", *steps_um, bits=bits, stage_position_um=stage_um)
         return Plane(image.frame(**position), calibration)
 
 

@@ -41,7 +41,7 @@ def read_marking_shapes(path: Path, image_shape: tuple[int, ...] | None = None) 
 def draw_shape_labels(path: Path, image_shape: tuple[int, ...] | None, mapping: LabelMapping | None) -> np.ndarray:
     """The stored values of `mapping`; without one, each shape has its own number."""
     image_shape = image_shape or read_shapes(path).image_shape or _read_paired_image_shape(path)
-    check_size(*image_shape)
+    check_size(image_shape[0], image_shape[1])
     shapes = read_marking_shapes(path, image_shape)
     values = list(range(1, len(shapes) + 1))
     if mapping is not None:

@@ -1,0 +1,1 @@
+"""One image from several: mosaics of overlapping tiles, and focus stacks."""
