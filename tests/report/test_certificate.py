@@ -87,3 +87,9 @@ def test_run_writes_its_report_as_pdf_on_request():
     fields = [np.eye(20, dtype=int) + 1, np.tri(20, dtype=int) + 1]
     nital.measure_phases(fields, "run", sample={"specimen": MARKUP}, pdf=True)
     assert MARKUP in read_pages(io.BytesIO(Path("run/report.pdf").read_bytes()))[0]
+
+
+def test_character_without_a_font_is_refused():
+    with pytest.raises(nital.NitalError, match="no font"):
+        nital.write_certificate("grains", "c.pdf", customer="\U00013460")
+    assert not Path("c.pdf").exists()

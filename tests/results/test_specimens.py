@@ -8,10 +8,10 @@ from pytest import approx
 import nital
 from nital.measure.estimate import Estimate, get_t_quantile
 from nital.measure.grain_number import derive_grain_numbers
-from nital.results.pooling import add_systematic_error
 from nital.results.quantity import Quantity
 from nital.results.schema import ImageResult
 from nital.results.specimens import summarise_specimen
+from nital.results.uncertainty import combine_uncertainties
 from nital.runs.fields import Adjustment
 
 
@@ -24,6 +24,7 @@ def pool(key, estimates, pixel_sizes=None):
         quantities=[Quantity(key, key)],
         derive=lambda found, _: derive_grain_numbers(found),
         select_fields=lambda _, fields: fields,
+        check_requirements=lambda _: (),
         judge=lambda _: (None, None),
     )
     return summarise_specimen("s", fields, rules, {})
@@ -75,7 +76,7 @@ def test_interval_is_never_narrower_than_the_sampling_error_within_fields(field_
 
 
 def test_systematic_error_does_not_shrink_with_more_fields():
-    field = add_systematic_error(Estimate(value=20, interval=(10, 30), systematic=3))
+    field = combine_uncertainties(Quantity("p", "p"), Estimate(value=20, interval=(10, 30), systematic=3))
     assert field.interval == approx((20 - 109**0.5, 20 + 109**0.5))
     assert pool("p", [field] * 100).p_interval == approx((20 - 10**0.5, 20 + 10**0.5))
 

@@ -13,7 +13,7 @@ import typer
 
 from nital.cli.options import OptionGroup
 from nital.cli.terminal import log_to_terminal, print_error, show_progress_bars
-from nital.errors import NitalError
+from nital.errors import OUT_OF_MEMORY, NitalError, is_out_of_memory
 
 SOME_FAILED = 1
 COULD_NOT_START = 2
@@ -55,6 +55,11 @@ def _exit_on_input_errors() -> Iterator[None]:
         yield
     except (NitalError, OSError, ValidationError) as error:
         print_error(describe_error(error))
+        raise typer.Exit(COULD_NOT_START) from None
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        print_error(OUT_OF_MEMORY)
         raise typer.Exit(COULD_NOT_START) from None
     except KeyboardInterrupt:
         print_error("Interrupted. A run resumes when the same command is given again.")

@@ -1,6 +1,7 @@
 """Writes that leave either the old file or the whole new one."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from pathlib import Path
 from nital.errors import NitalError
 
 _SYNC_THREAD_COUNT = 16  # they wait for the disk, which serves concurrent requests in one journal commit
+_RETRY_DELAYS_S = 0.01, 0.03, 0.1, 0.3, 0.6, 1.0
 
 _is_sync_deferred = ContextVar("is_sync_deferred", default=False)
 
@@ -26,10 +28,21 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
             yield temporary
             if not _is_sync_deferred.get():
                 _sync_file(temporary)
-            temporary.replace(path)
+            replace_file(temporary, path)
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def replace_file(source: Path, target: Path) -> None:
+    """Rename over `target`. On Windows, a virus scanner or an indexer may deny that for a moment."""
+    for delay_s in _RETRY_DELAYS_S:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(delay_s)
+    source.replace(target)
 
 
 @contextmanager

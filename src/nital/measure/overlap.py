@@ -1,6 +1,6 @@
 """Fields that show the same area at a shift, found from constellations of blobs.
 
-Each blob and its two nearest neighbours give a key that a shift and a change of lighting leave unchanged. Equal keys
+Each blob and its three nearest neighbours give a key that a shift and a change of lighting leave unchanged. Equal keys
 propose shifts, so the work grows with the number of fields and not with its square.
 """
 
@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 
 THUMBNAIL_PX = 512
-_SIGMA_PX, _WINDOW_PX, _MARGIN_PX = 1.5, 21, 8
+_SIGMA_PX, _WINDOW_PX, _MARGIN_PX = 1.5, 15, 5
 _UNITS_PER_PX = 8
-_KEY_CELL_PX, _TOLERANCE_PX = 2, 1.5
-_MAX_KEY_PARTNERS = 24
-_MIN_MATCH_COUNT, _MIN_MATCH_SHARE = 8, 0.25
+_KEY_CELL_PX, _TOLERANCE_PX = 3, 1.0
+_MAX_KEY_PARTNERS = 12
+_MIN_MATCH_COUNT, _MIN_MATCH_SHARE = 10, 0.25
 _MIN_UNSHIFTED_MATCH_SHARE = 0.6  # dust on the sensor and burnt-in marks match without a shift
 _COVERAGE_GRID = 100
 
@@ -62,8 +62,8 @@ def find_shifts(landmarks: Sequence[str]) -> dict[tuple[int, int], np.ndarray]:
             if len(rows) >= _MIN_MATCH_COUNT:
                 by_step[int(rows[0, 0])][index] = rows[:, 1:] / [_UNITS_PER_PX, _UNITS_PER_PX, 1]
     shifts: dict[tuple[int, int], np.ndarray] = {}
-    for step, blobs in sorted(by_step.items()):
-        for (first, second), proposals in _propose_shifts(blobs) if len(blobs) > 1 else ():
+    for step, blobs in sorted(by_step.items()) if len(landmarks) > 1 else ():
+        for (first, second), proposals in _propose_shifts(blobs):
             if (first, second) not in shifts:
                 shift = _confirm_shift(blobs[first], blobs[second], proposals)
                 shifts |= {} if shift is None else {(first, second): step * shift}
@@ -71,8 +71,9 @@ def find_shifts(landmarks: Sequence[str]) -> dict[tuple[int, int], np.ndarray]:
 
 
 def _compute_keys(blobs: np.ndarray) -> np.ndarray:
-    points = (blobs[:, 0] + 1j * blobs[:, 1]).astype(np.complex64)
-    neighbours = np.argpartition(np.abs(points - points[:, None]), (1, 2), axis=1)[:, 1:3]
+    from scipy.spatial import KDTree
+
+    neighbours = KDTree(blobs[:, :2]).query(blobs[:, :2], k=[2, 3, 4])[1]
     keys = blobs[:, 2].astype(np.int64)
     for neighbour in neighbours.T:
         cells = np.floor((blobs[neighbour, :2] - blobs[:, :2]) / _KEY_CELL_PX + 0.25).astype(np.int64) % 64
@@ -82,7 +83,12 @@ def _compute_keys(blobs: np.ndarray) -> np.ndarray:
 
 def _propose_shifts(blobs: dict[int, np.ndarray]) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
     """Pairs of fields that share two keys or more, with the shift that each shared key implies."""
-    keys = np.concatenate([_compute_keys(one) for one in blobs.values()])
+    keys_by_field = {index: _compute_keys(one) for index, one in blobs.items()}
+    # A regular pattern repeats its keys, and fits at many shifts.
+    blobs = {index: blobs[index] for index, own in keys_by_field.items() if len(np.unique(own)) > len(own) / 2}
+    if len(blobs) < 2:
+        return
+    keys = np.concatenate([keys_by_field[index] for index in blobs])
     owners = np.repeat(list(blobs), [len(one) for one in blobs.values()])
     order = np.argsort(keys, kind="stable")
     keys, owners, points = keys[order], owners[order], np.concatenate(list(blobs.values()))[order, :2]
@@ -105,7 +111,7 @@ def _confirm_shift(first: np.ndarray, second: np.ndarray, proposals: np.ndarray)
     is_near = np.abs(proposals - proposals[:, None]).max(axis=2) <= _TOLERANCE_PX
     support = is_near.sum(axis=1)
     is_best = is_near[support.argmax()]
-    if support[~is_best].max(initial=0) > max(1, support.max() / 2):  # a regular pattern fits at many shifts
+    if support[~is_best].max(initial=0) > max(1, support.max() / 2):
         return None
     shift = np.median(proposals[is_best], axis=0)
     fixed, moved = first[:, :2], second[:, :2] + shift

@@ -15,7 +15,7 @@ BLURRED_SIGMA_PX = 2.2
 DIFFRACTION_SIGMA_UM = 0.4  # narrower edges are as sharp as a light microscope makes them, however fine the pixels
 MIN_DETAIL_LEVELS = 3  # of 255, in the blob response; camera noise stays below it
 BLURRED = "The image looks blurred: even its sharpest edges are wide. Check the focus."
-_FINE_SIGMA_PX, _COARSE_SIGMA_PX = 1.0, 3.0
+_COARSE_SIGMA_PX = 3.0
 _WHITE, _BLACK, _DARK = 254, 8, 90  # grey levels
 
 
@@ -31,12 +31,7 @@ class Quality:
         return Quality(self.warnings + other.warnings, self.shortfalls + other.shortfalls, self.cause or other.cause)
 
 
-def check_image_quality(image: Micrograph) -> list[str]:
-    found = check_focus_and_clipping(image)
-    return [*found.warnings, *found.shortfalls]
-
-
-def check_focus_and_clipping(image: Micrograph) -> Quality:
+def check_image_quality(image: Micrograph) -> Quality:
     """Blur and clipping, judged on up to nine patches spread over the image."""
     patches = [image.read_window(window) for window in _spread_patches(image.shape)]
     greys = np.concatenate([patch.to_grey8()[patch.get_valid_mask()] for patch in patches])
@@ -75,28 +70,29 @@ def _is_blurred(patches: list[Micrograph], max_sigma_px: float) -> bool:
     """By the median over the patches that have edges. A sharp majority settles it early."""
     sigmas = []
     for patch in patches:
-        if (sigma := estimate_edge_sigma_px(patch.to_grey())) is not None:
+        if (sigma := estimate_edge_sigma_px(patch.to_grey(), quantile=1, fine_sigma_px=2)) is not None:
             sigmas.append(sigma)
         if sum(one <= max_sigma_px for one in sigmas) > len(patches) / 2:
             return False
     return bool(sigmas and np.median(sigmas) > max_sigma_px)
 
 
-def estimate_edge_sigma_px(grey: np.ndarray) -> float | None:
+def estimate_edge_sigma_px(grey: np.ndarray, quantile: float = 0.995, fine_sigma_px: float = 1) -> float | None:
     """The Gaussian blur of the strongest edges, or None if there are none.
 
-    The slope of a step falls as 1 / sigma, so the ratio of its slopes under two further blurs gives its own.
+    The slope of a step falls as 1 / sigma, so the ratio of its slopes under two further blurs gives its own. Both are
+    taken at this `quantile`, which must lie on the edges even if they are few. A larger `fine_sigma_px` rejects noise.
     """
     slopes = []
-    for sigma in _FINE_SIGMA_PX, _COARSE_SIGMA_PX:
+    for sigma in fine_sigma_px, _COARSE_SIGMA_PX:
         smooth = cv2.GaussianBlur(grey, (0, 0), sigma)
         slope = cv2.magnitude(*(cv2.Sobel(smooth, cv2.CV_32F, dx, 1 - dx, ksize=1) for dx in (0, 1)))
         sample = slope[::2, ::2].ravel()
-        slopes.append(float(np.partition(sample, rank := round(0.995 * (sample.size - 1)))[rank]))
+        slopes.append(float(np.partition(sample, rank := round(quantile * (sample.size - 1)))[rank]))
     if slopes[1] < 1 / 255:
         return None
     ratio = max((slopes[0] / slopes[1]) ** 2, 1.001)
-    return math.sqrt(max((_COARSE_SIGMA_PX**2 - ratio * _FINE_SIGMA_PX**2) / (ratio - 1), 0))
+    return math.sqrt(max((_COARSE_SIGMA_PX**2 - ratio * fine_sigma_px**2) / (ratio - 1), 0))
 
 
 def _spread_patches(shape: tuple[int, int]) -> list[Window]:

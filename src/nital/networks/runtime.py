@@ -46,11 +46,20 @@ def _get_shared_session(graph: bytes) -> Any:
     return open_session(graph)
 
 
-def open_session(graph: bytes) -> Any:
-    """A one-thread session: callers spread tiles over threads, so answers never depend on the core count."""
+def import_onnxruntime() -> Any:
+    """The module, with its telemetry events off. Call this before any library opens a session.
+
+    The Windows build does not read `ORT_DISABLE_TELEMETRY`, nor does one that a host program imported before nital.
+    """
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()  # for a host program that imported it before nital
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def open_session(graph: bytes) -> Any:
+    """A one-thread session: callers spread tiles over threads, so answers never depend on the core count."""
+    onnxruntime = import_onnxruntime()
     _limit_memory()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1

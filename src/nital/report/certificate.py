@@ -24,6 +24,7 @@ from nital.report.run_report import (
 )
 from nital.report.summary import describe_check
 from nital.results.limits import get_worst_verdict
+from nital.results.run_set import load_runs
 from nital.results.schema import RunResult, SpecimenResult, Verdict
 from nital.text import format_count, format_name_list
 
@@ -80,7 +81,7 @@ def write_certificate(
         raise NitalError(f"output: expected the name of a .pdf file, found {output}.")
     if output.exists() and not overwrite:
         raise NitalError(f"{output} exists already. Choose another name, or give --overwrite to replace it.")
-    runs = _load_runs([run_directories] if isinstance(run_directories, str | Path) else run_directories)
+    runs = list(load_runs(run_directories).items())
     results = [result for _, result in runs]
     today, lab = datetime.date.today(), load_lab()
     details = {
@@ -122,19 +123,6 @@ def write_certificate(
     issuer = "\n".join(filter(None, [lab.name, lab.address]))
     write_bytes(output, Document("Test certificate", sections, f"No. {number}", banner, issuer, lab.logo).to_pdf(paper))
     return verdict
-
-
-def _load_runs(paths: Iterable[str | Path]) -> Runs:
-    directories = []
-    for path in (Path(path).resolve() for path in paths):
-        directory = path.parent if path.name == "results.json" else path
-        found = list(directory.glob("results.json")) or sorted(directory.glob("[!.]*/results.json"))
-        if not found:
-            raise NitalError(f"{path} holds no finished run: there is no results.json in it.")
-        directories += [file.parent for file in found]
-    if not directories:
-        raise NitalError("A certificate needs the directory of at least one run.")
-    return [(directory, RunResult.load(directory)) for directory in dict.fromkeys(directories)]
 
 
 def _get_stated(results: Sequence[RunResult], name: str) -> str:

@@ -53,6 +53,8 @@ def format_estimate(quantity: Quantity, estimate: Estimate, with_unit: bool = Fa
 def format_limit(check: LimitCheck) -> str:
     if check.allowed is not None:
         return " or ".join(check.allowed)
+    if check.min is None and check.max is None:
+        return "–"
     if check.min is not None and check.max is not None:
         return f"{check.min:g} to {check.max:g}"
     return f"{check.min:g} or more" if check.min is not None else f"{check.max:g} or less"

@@ -1,6 +1,8 @@
 """Results and images in a notebook: HTML summaries, data frames and plots."""
 
+import io
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from nital.report.run_report import group_warnings
 from nital.report.summary import build_specimen_overview
 from nital.report.tables import build_field_rows, build_specimen_rows
 from nital.results.limits import find_quantity
+from nital.results.record import JOURNAL_FILE
 from nital.results.schema import RunResult
 
 if TYPE_CHECKING:
@@ -34,11 +37,22 @@ def build_dataframe(result: RunResult, table: str) -> pandas.DataFrame:
     if table != "objects":
         raise NitalError(f"table: expected 'fields', 'specimens' or 'objects', found {table!r}.")
     if result._directory and result.object_file:
-        path = result._directory / result.object_file
-        objects = pandas.read_csv(path, dtype={"image": str}, encoding="utf-8-sig")
+        if result._object_csv is None and not _is_current(result):
+            raise NitalError(f"Another run has replaced this one in {result._directory}, so its objects are gone.")
+        source = io.BytesIO(result._object_csv) if result._object_csv else result._directory / result.object_file
+        objects = pandas.read_csv(source, dtype={"image": str}, encoding="utf-8-sig")
         return objects.astype({"cut": bool}) if "cut" in objects else objects
     parts = [pandas.DataFrame({"image": image, **columns}) for image, columns in result._object_tables.items()]
     return pandas.concat(parts, ignore_index=True) if parts else pandas.DataFrame(columns=["image"])
+
+
+def _is_current(result: RunResult) -> bool:
+    """Whether the files in the result's directory are still its own."""
+    if not (directory := result._directory) or (directory / JOURNAL_FILE).exists():
+        return False
+    with suppress(NitalError):
+        return RunResult.load(directory).model_dump_json() == result.model_dump_json()
+    return False
 
 
 def plot_quantity(result: RunResult, name: str | None, ax: Any) -> Any:
@@ -69,7 +83,7 @@ def _create_axes() -> Any:
 def render_result(result: RunResult) -> str:
     blocks: list[Block] = [*[SIMULATED] * result.simulated, *build_specimen_overview(result)]
     blocks += [Figure(preview, image) for image, preview in result._previews.items()]
-    if directory := result._directory:
+    if (directory := result._directory) and _is_current(result):
         overlays = [(field.files["overlay"], field.image) for field in result.images[:1]]
         blocks += build_gallery(
             [one for one in overlays if (directory / one[0]).is_file()], lambda name: (directory / name).read_bytes(), 3

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tempfile
 from dataclasses import fields, is_dataclass
 from importlib.resources import files
@@ -15,6 +16,8 @@ from nital.report.page import Badge, Document, Figure, Table, format_cell
 
 PAPERS = {"a4": "a4", "letter": "us-letter"}
 
+# Matplotlib's directory also holds a font that draws a box for any character, which would hide a missing font.
+_FONT_FILES = "DejaVuSans.ttf", "DejaVuSans-Bold.ttf"
 _MAX_WORD_LENGTH = 24  # longer words in table cells may wrap; hashes do not
 
 
@@ -30,10 +33,10 @@ def render_pdf(document: Document, paper: str = "a4") -> bytes:
         template = files("nital.report").joinpath("templates/document.typ").read_bytes()
         for name, content in {**pictures, "document.json": json.dumps(data).encode(), "document.typ": template}.items():
             Path(directory, name).write_bytes(content)
+        for name in _FONT_FILES:
+            shutil.copyfile(get_font_directory() / name, Path(directory, name))
         try:
-            return typst.compile(
-                str(Path(directory, "document.typ")), font_paths=[str(get_font_directory())], pdf_standards="a-2b"
-            )
+            return typst.compile(str(Path(directory, "document.typ")), font_paths=[directory], pdf_standards="a-2b")
         except typst.TypstError as error:
             raise NitalError(
                 f"The PDF cannot be made: {error.message}. If a character has no font on this computer, install one "

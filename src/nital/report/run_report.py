@@ -11,14 +11,15 @@ from nital.report.summary import build_field_tables, build_headline, build_speci
 from nital.results.schema import ImageResult, RunResult
 from nital.text import format_count, format_name_list
 
+_MAX_LISTED_COUNT = 12
 _POOLING = (
     "Over several fields, ratios come from pooled sums and maxima are maxima. The 95% interval comes from the spread "
-    "between the fields (Student's t), and is never narrower than their own sampling errors combined. Copies of one "
-    "field count once."
+    "between the fields (Student's t, capped where two or three agree), and is never narrower than their own sampling "
+    "errors combined. Copies of a field, and areas that several fields show, count once."
 )
 _LIMITS = (
     "A limit is passed if the whole interval lies within it and the sampling is complete, failed if the whole interval "
-    "lies outside it, and otherwise inconclusive. A value with no interval, such as a maximum, is judged as it stands."
+    "lies outside it, and otherwise inconclusive. A value with no interval, such as a count, is judged as it stands."
 )
 
 
@@ -41,8 +42,9 @@ def build_report(
         Section("Fields", build_field_tables(result)),
         Section("Warnings", [Notice(warnings)] if warnings else ["None."]),
         Section("Not measured", [Notice(failures, "bad")] if failures else []),
+        Section("Left out by a person", list(describe_exclusions(result))),
         Section("Corrections by hand", build_correction_table(result.images)),
-        Section("Method", list(describe_method(result))),
+        Section("Method", [*describe_routes(result.images), *describe_method(result)]),
         Section(
             "Sample and approval",
             [KeyValues({"Specimen": specimen_names} | describe_preparation(result)), build_signatures(sample)],
@@ -84,6 +86,23 @@ def describe_method(result: RunResult) -> list[str]:
     has_several_fields = any(len(specimen.images) > 1 for specimen in result.specimens)
     has_limits = any(specimen.limits for specimen in result.specimens)
     return [*result.procedure, *[_POOLING] * has_several_fields, *[_LIMITS] * has_limits]
+
+
+def describe_routes(fields: Sequence[ImageResult]) -> list[str]:
+    routes = Counter(field.route for field in fields if field.route)
+    listed = "; ".join(f"{route} ({format_count(count, 'field')})" for route, count in routes.most_common())
+    return [f"Source of the numbers: {listed}."] if routes else []
+
+
+def describe_exclusions(result: RunResult) -> list[str]:
+    """The images and areas that a person left out."""
+    images_by_text = defaultdict(list)
+    for omission in result.left_out:
+        images_by_text[omission.cause].append(f"{omission.image} ({omission.specimen})")
+    for field in result.images:
+        for text in field.exclusions:
+            images_by_text[text].append(f"{field.image} (−{field.excluded_percent or 0:.3g}%)")
+    return [f"{format_name_list(images, _MAX_LISTED_COUNT)}: {text}" for text, images in images_by_text.items()]
 
 
 def describe_preparation(result: RunResult) -> dict[str, str]:

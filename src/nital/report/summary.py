@@ -66,7 +66,12 @@ def describe_check(result: RunResult, check: LimitCheck) -> list[str]:
         or [one.title for one in result.quantities].count(quantity.title) > 1
     )
     title = f"{quantity.group}: {quantity.title}" if quantity.group and is_ambiguous else quantity.title
-    return [title, format_value(quantity, estimate), format_interval(quantity, estimate), format_limit(check)]
+    return [
+        check.label or title,
+        format_value(quantity, estimate),
+        format_interval(quantity, estimate),
+        format_limit(check),
+    ]
 
 
 def _build_cards(result: RunResult, specimen: SpecimenResult) -> list[Card]:

@@ -14,6 +14,7 @@ type Row = dict[str, Any]
 type Grid = tuple[list[str], list[list[Any]]]
 
 MAX_SHEET_ROWS = 2**20 - 1
+MAX_CELL_LENGTH = 32_767
 
 _FIELD_COLUMNS = "pixel_size_um", "scale_source", "area_mm2", "excluded_percent", "simulated", "duplicate_of", "cause"
 
@@ -25,6 +26,7 @@ def build_field_rows(result: RunResult) -> list[Row]:
         | ({"verdict": field.verdict} if any(other.verdict for other in result.images[:1]) else {})
         | {name: getattr(field, name) for name in _FIELD_COLUMNS}
         | {"corrections": " ".join(field.corrections), "warnings": " ".join(field.warnings), "sha256": field.sha256}
+        | {"route": field.route, "weight": field.weight, "exclusions": " ".join(field.exclusions)}
         for field, cells in zip(result.images, _build_quantity_cells(result, result.images), strict=True)
     ]
 
@@ -101,6 +103,13 @@ def write_tables(directory: Path, result: RunResult, object_tables: ObjectTables
     return [*names, result.object_file]
 
 
+def _write_text_cell(sheet: Any, row: int, column: int, text: str, *style: Any) -> int:
+    """Never a formula or a link. Excel counts UTF-16 units, and XlsxWriter ends the row at a text that is too long."""
+    if len(units := text.encode("utf-16-le", "replace")) > 2 * MAX_CELL_LENGTH:
+        text = units[: 2 * (MAX_CELL_LENGTH - 1)].decode("utf-16-le", "ignore") + "…"
+    return sheet.write_string(row, column, text, *style)
+
+
 def render_workbook(sheets: Mapping[str, Grid]) -> bytes:
     import xlsxwriter
 
@@ -109,7 +118,7 @@ def render_workbook(sheets: Mapping[str, Grid]) -> bytes:
         heading = book.add_format({"bold": True, "text_wrap": True, "valign": "top", "bg_color": "#F4F6F9"})
         for name, (header, rows) in sheets.items():
             sheet = book.add_worksheet(name)
-            sheet.add_write_handler(str, type(sheet).write_string)  # never a formula or a link
+            sheet.add_write_handler(str, _write_text_cell)
             sheet.write_row(0, 0, header, heading)
             for number, row in enumerate(rows, 1):
                 sheet.write_row(number, 0, row)

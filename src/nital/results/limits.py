@@ -140,6 +140,11 @@ def _close_interval(low: float | None, high: float | None) -> tuple[float, float
     return -math.inf if low is None else low, math.inf if high is None else high
 
 
+def list_shortfalls(check: LimitCheck) -> list[str]:
+    """What rules out a pass, whatever the decision rule."""
+    return [text] if (text := (check.cause or "").removeprefix(STRADDLES).strip()) else []
+
+
 def split_sentences(text: str) -> list[str]:
     return re.split(r"(?<=[.?]) (?=[^a-z])", text) if text else []
 

@@ -10,7 +10,6 @@ import numpy as np
 from nital.measure.estimate import Estimate, get_t_quantile
 from nital.results.quantity import Quantity
 from nital.results.schema import FieldStatistics, ImageResult
-from nital.results.uncertainty import clip_interval as clip_interval
 from nital.results.uncertainty import combine_uncertainties, get_margins
 
 TARGET_RELATIVE_ACCURACY_PERCENT = 10.0
@@ -56,10 +55,6 @@ def pool_estimates(quantity: Quantity, fields: Sequence[ImageResult]) -> tuple[E
     return combine_uncertainties(quantity, replace(pooled, count=count)), statistics
 
 
-def add_systematic_error(estimate: Estimate) -> Estimate:
-    return combine_uncertainties(Quantity("", "", bounds=(None, None)), estimate) if estimate.systematic else estimate
-
-
 def _pool_extreme(quantity: Quantity, estimates: Sequence[Estimate]) -> Estimate:
     """Another field's interval may reach further than that of the field with the extreme value."""
     select = max if quantity.aggregation == "max" else min
@@ -88,7 +83,7 @@ def _pool_ratio(
     Few fields can agree by chance, so the interval is never narrower than the fields' own sampling errors combined.
     `unique` is the share of each field that counts where fields overlap.
     """
-    field_count, mean = float(unique.sum()), float(unique @ numerators / (unique @ weights))
+    field_count, mean = float(unique.sum()), float((unique * numerators).sum() / (unique * weights).sum())
     shares = unique * weights / (unique @ weights)
     margins = np.array([get_margins(one.number, one.sampling or one.interval) for one in estimates]).T
     half_widths = np.sqrt(((shares * margins) ** 2 / unique).sum(axis=1))

@@ -51,6 +51,8 @@ class Quantity(Record):
         The power of the pixel size in the value, for the calibration's uncertainty. Set automatically from the unit.
     on_certificate : bool
         Whether the certificate lists it although it is neither a `headline` nor limited.
+    only_with_limit : bool
+        Whether the tables and the report leave it out unless a limit names it.
     """
 
     key: str
@@ -75,6 +77,7 @@ class Quantity(Record):
     resolution_um: float = 0
     scale_exponent: int = 0
     on_certificate: bool = False
+    only_with_limit: bool = False
 
     def __init__(self, key: str, label: str, unit: str = "", **values: Any) -> None:
         length = re.search("(per )?[µm]m(²)?", unit)

@@ -24,7 +24,8 @@ class Chart(Record):
     """A plot of one field, as (x, y) points by series name.
 
     A "histogram" has the upper limit of each class as x, unless `tick_labels` names the classes by x; it is summed over
-    a specimen's fields and shown in percent. A "profile" is drawn for each field, with vertical `markers` by name.
+    a specimen's fields and shown in percent. A "profile" is drawn for each field. `markers` are vertical lines by name,
+    and `marker_options` has, by marker name, the recipe option that dragging it sets.
     """
 
     kind: Literal["histogram", "profile"]
@@ -34,6 +35,7 @@ class Chart(Record):
     series: dict[str, list[tuple[float, float | None]]]
     tick_labels: dict[float, str] = {}
     markers: dict[str, float] = {}
+    marker_options: dict[str, str] = {}
 
 
 class Values(Record):
@@ -98,7 +100,7 @@ class ImageResult(Values, _FieldIdentity):
     pixel_sha256: str | None = None
     fingerprint: str | None = None
     landmarks: str | None = Field(default=None, exclude_if=lambda value: value is None)
-    weight: float = 1
+    weight: float = 1.0
     is_featureless: bool = False
     shortfalls: list[str] = []
     exclusions: list[str] = []
@@ -206,6 +208,7 @@ class RunResult(Record):
 
     _directory: Path | None = PrivateAttr(None)
     _object_tables: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _object_csv: bytes | None = PrivateAttr(None)
     _previews: dict[str, bytes] = PrivateAttr(default_factory=dict)
 
     @classmethod

@@ -17,6 +17,7 @@ from nital.results.schema import (
     Failure,
     FieldStatistics,
     ImageResult,
+    LimitCheck,
     SpecimenResult,
     Verdict,
     publish_estimates,
@@ -40,6 +41,8 @@ class SpecimenRules(Protocol):
     def select_fields(self, quantity: Quantity, fields: Sequence[ImageResult]) -> Sequence[ImageResult]: ...
 
     def judge(self, estimates: Mapping[str, Estimate]) -> tuple[Verdict | None, str | None]: ...
+
+    def check_requirements(self, estimates: Mapping[str, Estimate]) -> Sequence[LimitCheck]: ...
 
 
 def summarise_specimens(
@@ -82,7 +85,7 @@ def summarise_specimen(
             own += _check_unselected_fields(rules, quantity, limit, selected[quantity.key], measured)
             shortfalls += own
             checks.append(check_limit(quantity.name, limit, estimate, gaps + own))
-    for check in getattr(rules, "check_requirements", lambda _: ())(estimates):
+    for check in rules.check_requirements(estimates):
         named = [quantity for quantity in rules.quantities if quantity.name == check.quantity]
         own = gaps + (sampling.describe_shortfalls(named[0]) if named else [])
         if own and check.verdict != "fail":

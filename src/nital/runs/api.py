@@ -3,7 +3,7 @@
 import inspect
 import logging
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ from nital.runs.definition import AnalysisDefinition
 from nital.runs.fields import Images
 from nital.runs.recipe import IDENTITY_FIELDS, Recipe, is_path_option, load_recipes
 from nital.runs.registry import get_definition
-from nital.runs.run import run_definition
+from nital.runs.run import RunPlan, execute_plans, plan_run
 
-_RUN_ARGUMENTS = "overwrite", "pdf", "scheduler", "adjustments"
+_EXECUTION_ARGUMENTS = "overwrite", "pdf", "scheduler"
+_RUN_ARGUMENTS = *_EXECUTION_ARGUMENTS, "adjustments"
 _DOCSTRING = """{summary}
 
 Parameters
@@ -49,15 +50,21 @@ RunResult
 
 def run_analysis(kind: str, images: Images, output: str | Path | None = None, **arguments: Any) -> RunResult:
     """Run the analysis of that `kind`; `arguments` are those of its own function, such as `run_grains`."""
+    execution = {name: arguments.pop(name) for name in _EXECUTION_ARGUMENTS if name in arguments}
+    plan = _plan_analysis(kind, images, output, bool(execution.get("overwrite")), **arguments)
+    return execute_plans({"": plan}, output, **execution)[0]
+
+
+def _plan_analysis(kind: str, images: Images, output: str | Path | None, overwrite: bool, **arguments: Any) -> RunPlan:
     source = arguments.pop("recipe", None)
     recipe_file = Path(source) if isinstance(source, str | Path) else None
     recipe = _drop_stored_identity(Recipe.load(recipe_file)) if recipe_file else source or Recipe(kind=kind)
     if recipe.kind != kind:
         raise NitalError(f"The recipe is for a run of kind {recipe.kind!r}, not {kind!r}. Use `nital run --recipe`.")
-    run_arguments = {name: arguments.pop(name) for name in _RUN_ARGUMENTS if name in arguments}
+    adjustments = arguments.pop("adjustments", None)
     limits = _to_limits(arguments.pop("limits", None) or {})
     definition = build_definition(recipe, **arguments)
-    return run_definition(definition, images, output, limits=limits, recipe_file=recipe_file, **run_arguments)
+    return plan_run(definition, images, output, overwrite, limits, adjustments, recipe_file)
 
 
 def build_definition(recipe: Recipe, pixel_size_um: float | None = None, **settings: Any) -> AnalysisDefinition:
@@ -106,13 +113,14 @@ def run_recipe(
     if arguments.get("limits"):
         raise NitalError("A recipe of several analyses takes its limits from its own [analyses.limits] tables.")
     recipes = list(map(_drop_stored_identity, recipes))
-    for one in recipes:  # a mistake in any of them stops the run before it starts
-        build_definition(one)
-    results, kinds = [], [one.kind for one in recipes]
-    for index, one in enumerate(recipes):
+    execution = {name: arguments.pop(name) for name in _EXECUTION_ARGUMENTS if name in arguments}
+    images = list(images) if isinstance(images, Iterator) else images
+    plans, kinds, overwrite = {}, [one.kind for one in recipes], bool(execution.get("overwrite"))
+    for index, one in enumerate(recipes):  # a mistake in any of them stops the run before it starts
         name = one.kind if kinds.count(one.kind) == 1 else f"{one.kind}-{index + 1}"
-        results.append(run_analysis(one.kind, images, output and Path(output, name), recipe=one, **arguments))
-    return results
+        directory = output and Path(output, name)
+        plans[name] = _plan_analysis(one.kind, images, directory, overwrite, recipe=one, **arguments)
+    return execute_plans(plans, output, **execution)
 
 
 def make_run_function(

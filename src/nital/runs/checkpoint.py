@@ -4,28 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from nital.io.atomic import defer_sync, write_text
-from nital.io.hashing import hash_file, hash_json
+from nital.io.hashing import hash_file
 from nital.parallel import map_in_threads
+from nital.results.record import Entry, get_private_path, read_entry
 from nital.results.schema import ImageResult
-from nital.settings import Record
-
-CHECKPOINT_DIRECTORY = ".nital-run"
-
-
-class Entry(Record):
-    """`key` is the hash of all that decided the result. `hashes` has the SHA-256 of each of its files."""
-
-    key: str
-    hashes: dict[str, str]
-    result: ImageResult
-
-
-def get_private_path(image: str, suffix: str) -> str:
-    """Of an image's entry (".json") or object table (".npy"), relative to the output directory."""
-    return f"{CHECKPOINT_DIRECTORY}/images/{hash_json(image)[:24]}{suffix}"
 
 
 @dataclass(frozen=True)
@@ -33,10 +16,7 @@ class Checkpoint:
     directory: Path
 
     def read_entry(self, image: str) -> Entry | None:
-        try:
-            return Entry.model_validate_json((self.directory / get_private_path(image, ".json")).read_bytes())
-        except FileNotFoundError, ValidationError:
-            return None
+        return read_entry(self.directory, image)
 
     def has_files(self, entry: Entry, verify_content: bool) -> bool:
         paths = {self.directory / name: sha256 for name, sha256 in entry.hashes.items()}

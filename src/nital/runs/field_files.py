@@ -17,8 +17,8 @@ from nital.report.footer import Legend, add_footer
 from nital.report.overlay import MAX_SIDE_PX, Overlay, get_line_width_px, get_preview_step
 from nital.report.palette import EXCLUDED, build_label_palette
 from nital.report.plots import draw_heat_map
+from nital.results.record import get_private_path
 from nital.results.schema import ImageResult
-from nital.runs.checkpoint import get_private_path
 from nital.runs.corrections import Segmentation
 from nital.runs.definition import DrawPicture, Measurement
 

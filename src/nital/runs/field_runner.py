@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from nital.errors import NitalError
+import cv2
+
+from nital.errors import OUT_OF_MEMORY, NitalError, is_out_of_memory
 from nital.image.lazy import LazyArray
 from nital.image.micrograph import Micrograph
 from nital.io.hashing import hash_array, hash_json
+from nital.results.record import CHECKPOINT_DIRECTORY
 from nital.results.schema import Failure, ImageResult
-from nital.runs.checkpoint import CHECKPOINT_DIRECTORY, Checkpoint
+from nital.runs.checkpoint import Checkpoint
 from nital.runs.corrections import Segmentation
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.field_files import list_field_files, render_preview
@@ -19,6 +22,9 @@ from nital.runs.fields import Field
 from nital.runs.pipeline import correct_field, load_field, measure_field, segment_field
 from nital.runs.workers import Workers
 from nital.settings import describe_error
+
+# OpenCV and threads have their own exceptions for a lack of memory; `describe_failure` raises their other ones again.
+_FIELD_ERRORS = NitalError, OSError, MemoryError, cv2.error, RuntimeError
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class FieldRunner:
                 return opened
             segmentation = segment_field(self.definition, opened.image, corrections=field.adjustment.corrections)
             return self._complete_field(opened, segmentation)
-        except (NitalError, OSError, MemoryError) as error:
+        except _FIELD_ERRORS as error:
             return describe_failure(field, error)
 
     def finish_mosaic(self, mosaic: OpenImage, workers: Workers) -> FieldResult | Failure:
@@ -69,7 +75,7 @@ class FieldRunner:
                 corrections = mosaic.field.adjustment.corrections
                 segmentation = segment_field(self.definition, mosaic.image, tile_directory, workers, corrections)
                 result = self._complete_field(mosaic, segmentation)
-            except (NitalError, OSError, MemoryError) as error:
+            except _FIELD_ERRORS as error:
                 return describe_failure(mosaic.field, error)
             shutil.rmtree(tile_directory, ignore_errors=True)
             return result
@@ -114,8 +120,10 @@ class FieldRunner:
 
 
 def describe_failure(field: Field, error: BaseException | str) -> Failure:
-    if isinstance(error, MemoryError):
-        error = "there is not enough memory. Close other programs, or set NITAL_THREADS=1."
+    if isinstance(error, BaseException) and is_out_of_memory(error):
+        error = OUT_OF_MEMORY
+    elif isinstance(error, cv2.error | RuntimeError):
+        raise error
     cause = error if isinstance(error, str) else describe_error(error)
     cause = cause.encode(errors="backslashreplace").decode()  # a path need not be valid Unicode
     return Failure(image=field.ref.id, cause=cause.removeprefix(f"{field.ref.id}: "))

@@ -14,7 +14,7 @@ from nital.io.hashing import hash_array, hash_json
 from nital.measure.bands import Labels
 from nital.measure.estimate import Estimate
 from nital.measure.overlap import compute_blob_response, encode_landmarks, get_thumbnail_step, shrink_grey
-from nital.measure.quality import BLURRED, MIN_DETAIL_LEVELS, Quality, check_exposure, check_focus_and_clipping
+from nital.measure.quality import BLURRED, MIN_DETAIL_LEVELS, Quality, check_exposure, check_image_quality
 from nital.results.quantity import Quantity
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.fields import Adjustment
@@ -40,7 +40,7 @@ def inspect_field(
     definition: AnalysisDefinition, image: Micrograph, labels: Labels, adjustment: Adjustment, sha256: str | None
 ) -> Inspection:
     """`sha256` is the source file's."""
-    quality = Quality() if definition.reads_labels else check_focus_and_clipping(image)
+    quality = Quality() if definition.reads_labels else check_image_quality(image)
     values: dict[str, Any] = {"exclusions": _describe_exclusions(definition, adjustment)}
     if isinstance(image.pixels, LazyArray):  # reading it again would take too long, so its file and page are hashed
         values["pixel_sha256"] = hash_json([sha256 or image.id, image.id.partition("#")[2]])

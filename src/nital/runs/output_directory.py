@@ -12,17 +12,19 @@ from typing import Any, NoReturn
 from nital.errors import NitalError
 from nital.io.atomic import defer_sync, sync_files, write_text
 from nital.io.discovery import OUTPUT_MARKER, iter_image_files
+from nital.results.record import CHECKPOINT_DIRECTORY, RECORD_FILE, RESULTS_FILE, get_private_path
 from nital.results.schema import RunResult
-from nital.runs.checkpoint import CHECKPOINT_DIRECTORY, Checkpoint, get_private_path
+from nital.runs.checkpoint import Checkpoint
 from nital.runs.fields import Field
 from nital.runs.transaction import move_files, roll_back
 from nital.text import format_name_list
 
-RESULTS_FILE, RECIPE_FILE = "results.json", "recipe.toml"
+RECIPE_FILE = "recipe.toml"
 SUMMARY_FILES = RESULTS_FILE, "results.xlsx", "report.html", "report.pdf", "fields.csv", "specimens.csv", RECIPE_FILE
 ARCHIVE_DIRECTORY = "earlier"
 
 _FIELD_DIRECTORIES = "labels", "overlays"
+_ARCHIVED_RESULTS = "archived.json"
 _STAGING, _REPLACED, _SETTINGS = (f"{CHECKPOINT_DIRECTORY}/{name}" for name in ("new", "old", "settings.json"))
 
 
@@ -100,17 +102,16 @@ class OutputDirectory:
         earlier_files = {name for name in _list_files(self.earlier) if (self.path / name).is_file()}
         earlier_summaries = [name for name in _list_summaries(self.earlier) if _is_own_file(self.path / name)]
         incoming = self._list_staged_files(result, staged_images)
-        incoming += [_SETTINGS, *sorted(summaries, key=lambda name: name == RESULTS_FILE)]
+        incoming += [_SETTINGS, RECORD_FILE, *sorted(summaries, key=lambda name: name == RESULTS_FILE)]
         backup = _REPLACED
         if not self.is_protected:
             outgoing = [*earlier_summaries, *sorted(earlier_files - set(_list_files(result)))]
         elif result == self.earlier:  # only what is missing is restored
             incoming, outgoing = [name for name in incoming if not (self.path / name).exists()], []
+            incoming = [name for name in incoming if name != RECORD_FILE]  # it is that of the results as staged
         else:
             incoming, outgoing = [name for name in incoming if name not in earlier_files], earlier_summaries
-            backup = next(
-                name for number in count(1) if not (self.path / (name := f"{ARCHIVE_DIRECTORY}/{number}")).exists()
-            )
+            backup = find_archive_directory(self.path)
         outgoing = [name for name in outgoing if (self.path / name).resolve() not in self.inputs]
         displaced = [name for name in incoming if name not in outgoing and (self.path / name).exists()]
         self.check_inputs(displaced)
@@ -125,10 +126,14 @@ class OutputDirectory:
             write_text(staging / _SETTINGS, json.dumps(self.settings))
             write_text(staging / OUTPUT_MARKER, _format_marker(directories | emptied))
         displaced += [OUTPUT_MARKER] * (self.path / OUTPUT_MARKER).exists()
-        moves = [(name, f"{backup}/{name}") for name in outgoing]
-        moves += [(name, f"{_REPLACED}/{name}") for name in displaced]
+        moves = [(name, f"{backup}/{name}") for name in outgoing if name != RESULTS_FILE]
+        moves += [(name, f"{_REPLACED}/{name}") for name in displaced if name != RESULTS_FILE]
+        unsynced = [staging / name for name in (OUTPUT_MARKER, _SETTINGS, RECORD_FILE, *summaries)]
+        if RESULTS_FILE in outgoing and backup != _REPLACED:  # the original stays until the last move replaces it
+            unsynced.append(shutil.copy2(self.path / RESULTS_FILE, staging / _ARCHIVED_RESULTS))
+            moves.append((f"{_STAGING}/{_ARCHIVED_RESULTS}", f"{backup}/{RESULTS_FILE}"))
         moves += [(f"{_STAGING}/{name}", name) for name in (OUTPUT_MARKER, *incoming)]
-        move_files(self.path, moves, [staging / name for name in (OUTPUT_MARKER, _SETTINGS, *summaries)])
+        move_files(self.path, moves, unsynced)
         _remove_empty_directories(self.path, outgoing)
         if emptied:
             remaining = {name for name in emptied if (self.path / name).is_dir()}
@@ -200,6 +205,20 @@ def open_output_directory(
         lock.release()
         if is_new:
             shutil.rmtree(path / CHECKPOINT_DIRECTORY, ignore_errors=True)
+
+
+def find_archive_directory(path: Path) -> str:
+    """An unused one, relative to the output directory `path`."""
+    return next(name for number in count(1) if not (path / (name := f"{ARCHIVE_DIRECTORY}/{number}")).exists())
+
+
+def archive_run(path: Path, archive: str) -> None:
+    """Move all files of the run in `path` into its subdirectory `archive`."""
+    with open_output_directory(path, {}, [], overwrite=True) as output:
+        names = [*_list_files(output.earlier), _SETTINGS, RECORD_FILE, *_list_summaries(output.earlier)[1:]]
+        names = [name for name in (*names, RESULTS_FILE) if _is_own_file(path / name)]
+        move_files(path, [(name, f"{archive}/{name}") for name in names])
+        _remove_empty_directories(path, names)
 
 
 def _list_files(result: RunResult | None, images: set[str] | None = None) -> list[str]:

@@ -1,9 +1,11 @@
 """An analysis over many images, from the inputs to the directory of results."""
 
+import json
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from nital import __version__
 from nital.errors import NitalError
-from nital.io.atomic import defer_sync, write_bytes
+from nital.io.atomic import defer_sync, write_bytes, write_text
 from nital.io.calibration.scale import resolve_objective
 from nital.io.discovery import ImageRef
 from nital.io.hashing import hash_json
@@ -23,9 +25,11 @@ from nital.report.run_report import build_report
 from nital.report.tables import write_tables
 from nital.results.limits import Limit, resolve_limits
 from nital.results.quantity import Quantity
+from nital.results.record import RECORD_FILE, RESULTS_FILE, get_private_path, serialise_result
+from nital.results.run_set import MANIFEST_FILE, Manifest, write_manifest
 from nital.results.schema import Failure, RunResult
 from nital.results.specimens import summarise_specimens
-from nital.runs.checkpoint import Checkpoint, get_private_path
+from nital.runs.checkpoint import Checkpoint
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.field_runner import FieldResult, FieldRunner, OpenImage, describe_failure
 from nital.runs.fields import Adjustments, Field, Images, collect_fields
@@ -33,17 +37,37 @@ from nital.runs.grouping import assign_specimens, mark_duplicates
 from nital.runs.output_directory import (
     ARCHIVE_DIRECTORY,
     RECIPE_FILE,
-    RESULTS_FILE,
     OutputDirectory,
     open_output_directory,
 )
 from nital.runs.recipe import Recipe, is_path_option
+from nital.runs.run_set import archive_runs, find_superseded_runs
 from nital.runs.workers import Workers, open_workers
 from nital.text import format_name_list
 
+MAX_KEPT_OBJECT_BYTES = 2**24
 LEFT_OUT = "Left out by the operator."
 
 log = logging.getLogger("nital")
+
+
+@dataclass(frozen=True, eq=False)
+class RunPlan:
+    """A run whose inputs, options and limits have been checked. `specimens` are by image id."""
+
+    definition: AnalysisDefinition
+    recipe: Recipe
+    fields: Sequence[Field]
+    specimens: Mapping[str, str]
+    left_out: list[Failure]
+    settings_key: str
+    open_output: Callable[[], AbstractContextManager[OutputDirectory | None]]
+
+    def check_output(self) -> None:
+        """Raise the refusal that the output directory would give."""
+        with self.open_output() as target:
+            if target:
+                target.check_extends_earlier(self.fields, self.specimens)
 
 
 def run_definition(
@@ -51,18 +75,32 @@ def run_definition(
     images: Images,
     output: str | Path | None = None,
     *,
-    limits: Mapping[str, Limit] | None = None,
     overwrite: bool = False,
     pdf: bool = False,
     scheduler: str | None = None,
-    adjustments: Adjustments | None = None,
-    recipe_file: Path | None = None,
-    left_out: Sequence[ImageRef] = (),
+    **arguments: Any,
 ) -> RunResult:
     """Measure every image, write the results into `output` if there is one, and return them.
 
-    `limits` replace the ends of the recipe's limits that they give. An image that fails is listed in `failed` and stops
-    no other. A run that was interrupted, or cancelled by its progress listener, resumes in the same directory.
+    `arguments` are those of `plan_run`. An image that fails is listed in `failed` and stops no other. A run that was
+    interrupted, or cancelled by its progress listener, resumes in the same directory.
+    """
+    plan = plan_run(definition, images, output, overwrite, **arguments)
+    return execute_plans({"": plan}, output, overwrite, pdf, scheduler)[0]
+
+
+def plan_run(
+    definition: AnalysisDefinition,
+    images: Images,
+    output: str | Path | None,
+    overwrite: bool = False,
+    limits: Mapping[str, Limit] | None = None,
+    adjustments: Adjustments | None = None,
+    recipe_file: Path | None = None,
+    left_out: Sequence[ImageRef] = (),
+) -> RunPlan:
+    """`limits` replace the ends of the recipe's limits that they give.
+
     The images that a person has `left_out` are not read, but the results and the certificate name them.
     """
     reading = definition.options.reading
@@ -78,13 +116,46 @@ def run_definition(
     settings = _collect_settings(definition)
     settings_key = hash_json([settings, preparation])
 
-    directory: Any = nullcontext()
+    open_output: Any = nullcontext
     if output is not None:
         inputs = [*recipe.list_paths(), *(field.ref.path for field in fields if field.pixels is None)]
         inputs += _check_recipe_file(recipe_file, recipe, definition.quantities, Path(output))
         settings |= {name: recipe.to_dict().get(name) for name in ("limits", "sample")}
-        directory = open_output_directory(Path(output).absolute(), settings, inputs, overwrite)
-    with open_workers(scheduler) as workers, directory as target:
+        open_output = partial(open_output_directory, Path(output).absolute(), settings, inputs, overwrite)
+    return RunPlan(definition, recipe, fields, specimens, omissions, settings_key, open_output)
+
+
+def execute_plans(
+    plans: Mapping[str, RunPlan],
+    output: str | Path | None,
+    overwrite: bool = False,
+    pdf: bool = False,
+    scheduler: str | None = None,
+) -> list[RunResult]:
+    """`plans` are by their subdirectory of `output`, which is "" for a single analysis."""
+    execute = partial(_execute_plan, overwrite=overwrite, pdf=pdf, scheduler=scheduler)
+    if output is None:
+        return list(map(execute, plans.values()))
+    output, names = Path(output).absolute(), [name for name in plans if name]
+    superseded = find_superseded_runs(output, names, overwrite)
+    if names:
+        for plan in plans.values():
+            plan.check_output()
+    if names or superseded:
+        write_manifest(output, Manifest(names=[*names, *(path.name for path in superseded if path != output)]))
+    results = list(map(execute, plans.values()))
+    archive_runs(output, superseded)
+    if names:
+        write_manifest(output, Manifest(names=names, is_finished=True))
+    else:
+        (output / MANIFEST_FILE).unlink(missing_ok=True)
+    return results
+
+
+def _execute_plan(plan: RunPlan, overwrite: bool, pdf: bool, scheduler: str | None) -> RunResult:
+    definition, recipe, fields, specimens = plan.definition, plan.recipe, plan.fields, plan.specimens
+    settings_key, limits = plan.settings_key, plan.recipe.limits
+    with open_workers(scheduler) as workers, plan.open_output() as target:
         if target:
             target.check_extends_earlier(fields, specimens)
             runner = FieldRunner(definition, settings_key, Checkpoint(target.path), target.staging, overwrite)
@@ -99,7 +170,7 @@ def run_definition(
         ]
         measured = [one.result.model_copy(update={"specimen": specimens[one.result.image]}) for one in finished]
         measured = mark_duplicates(measured, definition.quantities)
-        specimen_results = summarise_specimens(definition, measured, limits, failures, omissions)
+        specimen_results = summarise_specimens(definition, measured, limits, failures, plan.left_out)
         keys = {key for row in (*measured, *specimen_results) for key in row.estimates}
         result = RunResult(
             nital_version=__version__,
@@ -112,15 +183,20 @@ def run_definition(
             models=definition.model_records,
             recipe=recipe.to_dict(),
             procedure=definition.describe_method(),
-            quantities=[one for one in definition.quantities if one.key in keys or one.name in limits],
+            quantities=[
+                one
+                for one in definition.quantities
+                if one.name in limits or (one.key in keys and not one.only_with_limit)
+            ],
             images=measured,
             specimens=specimen_results,
             failed=failures,
-            left_out=omissions,
+            left_out=plan.left_out,
             object_file=f"{definition.object_name}s.csv" if target else None,
         )
+        result = result.model_copy(update={"tables": list(definition.build_certificate_tables(result))})
         if target:
-            _store_result(definition, recipe, result, finished, target, pdf)
+            _store_result(plan, result, finished, target, pdf)
         else:
             result._object_tables = {one.result.image: one.objects for one in finished if one.objects}
             result._previews = {one.result.image: one.preview for one in finished if one.preview}
@@ -182,13 +258,13 @@ def _collect_settings(definition: AnalysisDefinition) -> dict[str, Any]:
 
 
 def _store_result(
-    definition: AnalysisDefinition,
-    recipe: Recipe,
+    plan: RunPlan,
     result: RunResult,
     finished: Sequence[FieldResult],
     target: OutputDirectory,
     pdf: bool,
 ) -> None:
+    definition, recipe = plan.definition, plan.recipe
     target.check_succeeded(result)
     if target.is_protected and (changed := [one.result.image for one in finished if one.state == "changed"]):
         target.refuse(f"holds results of {format_name_list(changed)} with another scale, mask or correction")
@@ -209,7 +285,10 @@ def _store_result(
     def write_documents() -> list[str]:
         recipe_text = recipe.copy_with(specimens=None).to_toml
         report = build_report(result, read_file, recipe_text(), definition.build_sections(result, read_file))
-        contents = {"report.html": report.to_html().encode(), RESULTS_FILE: result.model_dump_json(indent=1).encode()}
+        content, checksum = serialise_result(result)
+        sources = {one.ref.id: str(one.ref.path.absolute()) for one in plan.fields if one.pixels is None}
+        write_text(staging / RECORD_FILE, json.dumps({"checksum": checksum, "sources": sources}))
+        contents = {"report.html": report.to_html().encode(), RESULTS_FILE: content}
         if pdf:
             contents["report.pdf"] = report.to_pdf()
         if (target.path / RECIPE_FILE).resolve() not in target.inputs:
@@ -227,6 +306,8 @@ def _store_result(
     is_extension = target.is_protected and result != target.earlier
     target.commit(result, staged_images, [*sheets, *documents])
     result._directory = target.path
+    if (objects := target.path / str(result.object_file)).stat().st_size <= MAX_KEPT_OBJECT_BYTES:
+        result._object_csv = objects.read_bytes()  # a later run may replace the file
     if kept_count := len(finished) - len(staged_images):
         log.info("Kept the finished results of %d of %d images.", kept_count, len(finished))
     if is_extension:

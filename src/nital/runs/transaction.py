@@ -6,23 +6,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from nital.errors import NitalError
-from nital.io.atomic import sync_files, write_text
+from nital.io.atomic import replace_file, sync_files, write_text
 from nital.parallel import call_concurrently
-from nital.runs.checkpoint import CHECKPOINT_DIRECTORY
-
-_JOURNAL = f"{CHECKPOINT_DIRECTORY}/journal.json"
+from nital.results.record import JOURNAL_FILE
 
 
 def move_files(directory: Path, moves: Sequence[tuple[str, str]], unsynced: Sequence[Path] = ()) -> None:
-    """Apply (source, target) moves within `directory`, in order. No target may exist when its turn comes.
+    """Apply (source, target) moves within `directory`, in order. No target but the last may exist at its turn.
 
-    The files `unsynced` are synced to disk first.
+    The last move completes the step, so a file that it replaces is there at all times. The files `unsynced` are
+    synced to disk first.
     """
-    call_concurrently(lambda: sync_files(unsynced), lambda: write_text(directory / _JOURNAL, json.dumps(moves)))
+    call_concurrently(lambda: sync_files(unsynced), lambda: write_text(directory / JOURNAL_FILE, json.dumps(moves)))
     try:
         for source, target in moves:
             (directory / target).parent.mkdir(parents=True, exist_ok=True)
-            (directory / source).replace(directory / target)
+            replace_file(directory / source, directory / target)
     except BaseException as error:
         with suppress(OSError):
             roll_back(directory)
@@ -33,16 +32,18 @@ def move_files(directory: Path, moves: Sequence[tuple[str, str]], unsynced: Sequ
                 "kept. Close any program that has the file open, such as Excel, and repeat the command."
             ) from error
         raise
-    (directory / _JOURNAL).unlink()
+    (directory / JOURNAL_FILE).unlink()
 
 
 def roll_back(directory: Path) -> None:
     """Undo the moves of an unfinished `move_files`, if there is one."""
-    if not (directory / _JOURNAL).exists():
+    if not (directory / JOURNAL_FILE).exists():
         return
-    for move in reversed(json.loads((directory / _JOURNAL).read_bytes())):
+    moves = json.loads((directory / JOURNAL_FILE).read_bytes())
+    is_complete = not moves or not (directory / moves[-1][0]).exists()
+    for move in () if is_complete else reversed(moves):
         source, target = (directory / name for name in move)
         is_inside = all(path.resolve().is_relative_to(directory.resolve()) for path in (source, target))
         if is_inside and target.exists() and not source.exists():
-            target.replace(source)
-    (directory / _JOURNAL).unlink()
+            replace_file(target, source)
+    (directory / JOURNAL_FILE).unlink()
