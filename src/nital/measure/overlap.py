@@ -17,7 +17,7 @@ _UNITS_PER_PX = 8
 _KEY_CELL_PX, _TOLERANCE_PX = 3, 1.0
 _MAX_KEY_PARTNERS = 12
 _MIN_MATCH_COUNT, _MIN_MATCH_SHARE = 10, 0.25
-_MIN_UNSHIFTED_MATCH_SHARE = 0.6  # dust on the sensor and burnt-in marks match without a shift
+_MIN_UNSHIFTED_MATCH_SHARE = 0.8  # dust on the sensor and burnt-in marks match without a shift
 _COVERAGE_GRID = 100
 
 
@@ -119,7 +119,7 @@ def _confirm_shift(first: np.ndarray, second: np.ndarray, proposals: np.ndarray)
     fixed, moved = (points[((points >= low - 1) & (points <= high + 1)).all(1)] for points in (fixed, moved))
     match_count = (np.abs(fixed - moved[:, None]).max(axis=2) <= _TOLERANCE_PX).any(axis=1).sum()
     share = _MIN_MATCH_SHARE if np.abs(shift).max() > _TOLERANCE_PX else _MIN_UNSHIFTED_MATCH_SHARE
-    return shift if match_count >= max(_MIN_MATCH_COUNT, share * min(len(fixed), len(moved))) else None
+    return shift if match_count >= max(_MIN_MATCH_COUNT, share * max(len(fixed), len(moved))) else None
 
 
 def compute_weights(sizes: Sequence[tuple[int, int]], shifts: dict[tuple[int, int], np.ndarray]) -> list[float]:

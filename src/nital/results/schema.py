@@ -24,8 +24,7 @@ class Chart(Record):
     """A plot of one field, as (x, y) points by series name.
 
     A "histogram" has the upper limit of each class as x, unless `tick_labels` names the classes by x; it is summed over
-    a specimen's fields and shown in percent. A "profile" is drawn for each field. `markers` are vertical lines by name,
-    and `marker_options` has, by marker name, the recipe option that dragging it sets.
+    a specimen's fields and shown in percent. A "profile" is drawn for each field, with vertical `markers` by name.
     """
 
     kind: Literal["histogram", "profile"]
@@ -35,7 +34,6 @@ class Chart(Record):
     series: dict[str, list[tuple[float, float | None]]]
     tick_labels: dict[float, str] = {}
     markers: dict[str, float] = {}
-    marker_options: dict[str, str] = {}
 
 
 class Values(Record):
