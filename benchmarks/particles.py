@@ -17,7 +17,7 @@ import tifffile
 from skimage import filters, measure
 
 import nital
-from nital.measure.severity import compute_continuous_severity
+from nital.analyses.inclusions.severity import compute_continuous_severity
 from nital.runs.api import run_analysis
 from nital.simulate.particles import simulate_inclusions, simulate_iron, simulate_porosity
 

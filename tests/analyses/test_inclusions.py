@@ -4,7 +4,7 @@ from pytest import approx
 
 import nital
 from nital.analyses.inclusions.definition import run_inclusions
-from nital.measure.severity import SEVERITY_LIMITS, compute_continuous_severity, rate_severity
+from nital.analyses.inclusions.severity import SEVERITY_LIMITS, compute_continuous_severity, rate_severity
 from nital.runs import mosaic
 from nital.runs.corrections import Correction
 from nital.runs.fields import Adjustment

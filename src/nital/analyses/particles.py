@@ -1,78 +1,159 @@
-"""What the analyses of dark particles share: cast iron, porosity and inclusions."""
+"""What the analyses of separate particles share: cast iron, porosity and inclusions."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
+from typing import ClassVar
 
+import cv2
 import numpy as np
 
-from nital.errors import NitalError
-from nital.image.lazy import LazyArray
+from nital.errors import NitalError, NotMeasurableError
+from nital.image.lazy import LazyArray, map_pixels
 from nital.image.micrograph import Micrograph
-from nital.image.tiles import Tile, Window, get_full_window
+from nital.image.tiles import Tile, Window, add_margin, get_full_window
 from nital.measure.bands import Labels
+from nital.measure.components import replace_small_components
+from nital.measure.estimate import Estimate
+from nital.measure.fractions import measure_fractions, tally_phases
 from nital.results.schema import Chart
-from nital.runs.corrections import Segmentation
-from nital.runs.definition import AnalysisDefinition
+from nital.runs.corrections import Correction, Segmentation
 from nital.runs.mosaic import TilePlan
-from nital.runs.recipe import Recipe
-from nital.segmentation.particles.segmenter import TILE_MARGIN_PX, Surface, survey_surface
+from nital.runs.roles import RoleAnalysis, RoleRecipe
+from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap
+from nital.segmentation.particles.segmenter import MIN_AREA_PX, TILE_MARGIN_PX, Surface, survey_surface
+from nital.segmentation.structure.non_specimen import exclude_non_specimen
 
+ROLE_LAYER = "roles"
+"""The map of `Segmentation.maps` that numbers each pixel's role as label images do."""
 OUTLINE_METHOD = (
-    "Brightness is taken relative to the surrounding metal, which corrects uneven light. Each particle is outlined at "
-    "half its own contrast. Mount, straight scratches, soft-edged stains and specks under 4 pixels are left out."
+    "Without clicks, labels or a model, brightness is taken relative to the surrounding metal, which corrects uneven "
+    "light, and each particle is outlined at half its own contrast. Mount, straight scratches, soft-edged stains and "
+    "specks under 4 pixels are left out."
 )
 STANDARDS_NOTE = "The rules follow published summaries of the standards, which were not read in full."
 
 
-class ParticlePlan(Protocol):
-    """All that is decided from the whole image. It becomes `Segmentation.data`."""
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What is known of a whole field. It is the `data` of a proposed class map, and of every segmentation.
 
-    @property
-    def surface(self) -> Surface: ...
+    `doubts` say why the automatic map rules out a pass, by the start of each quantity's key. `roles` and `errors` are
+    the class map's.
+    """
 
-    def label(self, window: Window) -> dict[str, np.ndarray]: ...
+    surface: Surface | None = None
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    roles: tuple[str, ...] = ()
+    errors: Mapping[str, float] = field(default_factory=dict)
+
+    def add_doubts(self, estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
+        causes = {key: cause for start, cause in self.doubts.items() for key in estimates if key.startswith(start)}
+        return {key: replace(one, cause=one.cause or causes.get(key)) for key, one in estimates.items()}
 
 
-class ParticleAnalysis[Options: Recipe](AnalysisDefinition[Options]):
+class ParticleAnalysis[Options: RoleRecipe](RoleAnalysis[Options]):
+    """Its segmentation numbers the connected parts of `particle_roles`, and has the map `ROLE_LAYER`."""
+
     method = "local contrast"
-    excludes_mount = False  # `survey_surface` does, to the pixel, and can tell a dark coating from mount
-    has_grey_constituent = False
-    """Whether a large grey region at the frame is part of the structure, and not mount or substrate."""
+    particle_roles: ClassVar[tuple[str, ...]]
+    unmeasured_roles: ClassVar[tuple[str, ...]] = (MOUNT, IGNORE)
 
-    @abstractmethod
-    def plan_particles(self, surface: Surface) -> ParticlePlan:
-        """Raise `NotMeasurableError` for an image that does not suit the analysis."""
+    def number_particles(self, mask: np.ndarray) -> np.ndarray:
+        """int32 labels of a uint8 mask, without specks."""
+        replace_small_components(mask, MIN_AREA_PX, 0)
+        return cv2.connectedComponents(mask)[1]
 
-    def _build_plan(self, image: Micrograph) -> ParticlePlan:
-        return self.plan_particles(survey_surface(image, self.options.reading.keep_mount, self.has_grey_constituent))
+    def exclude_mount(self, image: Micrograph, is_polished: bool) -> Micrograph:
+        return image if self.options.reading.keep_mount else exclude_non_specimen(image, is_polished)
 
-    def segment(self, image: Micrograph) -> Segmentation:
-        plan = self._build_plan(image)
-        layers = plan.label(get_full_window(image.shape))
-        return Segmentation(layers.pop("labels"), plan.surface.warnings, layers, data=plan)
+    def build_segmentation(self, image: Micrograph, class_map: ClassMap) -> Segmentation:
+        layers = self._label_window(class_map, get_full_window(image.shape))
+        return Segmentation(layers.pop("labels"), (), layers, data=_get_survey(class_map))
 
     def plan_tiles(self, image: Micrograph) -> TilePlan:
-        plan = self._build_plan(image)
-        return TilePlan(partial(_label_tile, plan), TILE_MARGIN_PX, plan.surface.warnings, plan)
+        return self.plan_click_tiles(image, ())
+
+    def plan_click_tiles(self, image: Micrograph, clicks: Sequence[Correction]) -> TilePlan:
+        class_map, route = self.build_class_map(image, clicks)
+        label = partial(self._label_tile, class_map)
+        return TilePlan(label, TILE_MARGIN_PX, class_map.warnings, _get_survey(class_map), route)
+
+    def _label_tile(self, class_map: ClassMap, tile: Tile) -> dict[str, np.ndarray]:
+        return self._label_window(class_map, tile.outer)
+
+    def _label_window(self, class_map: ClassMap, window: Window) -> dict[str, np.ndarray]:
+        numbers = np.zeros(256, np.uint8)
+        numbers[1 : len(class_map.roles) + 1] = [self.role_names.index(role) + 1 for role in class_map.roles]
+        roles = cv2.LUT(np.asarray(class_map.labels[window]), numbers)
+        mask = self.select_roles(roles, *self.particle_roles).view(np.uint8)
+        return {"labels": self.number_particles(mask), ROLE_LAYER: roles}
+
+    def select_roles(self, layer: Labels, *roles: str) -> Labels:
+        """The bool mask of these roles in a `ROLE_LAYER`."""
+        table = np.zeros(256, np.uint8)
+        table[[self.role_names.index(role) + 1 for role in roles]] = 1
+        return map_pixels(partial(_look_up_mask, table), layer)
+
+    def select_counted(self, segmentation: Segmentation) -> Labels:
+        """The measured area."""
+        roles = (role for role in self.role_names if role not in self.unmeasured_roles)
+        return self.select_roles(segmentation.maps[ROLE_LAYER], *roles)
 
 
-def _label_tile(plan: ParticlePlan, tile: Tile) -> dict[str, np.ndarray]:
-    return plan.label(tile.outer)
+def _look_up_mask(table: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return cv2.LUT(values, table).view(bool)
 
 
-def get_counted_mask(segmentation: Segmentation) -> Labels:
-    """The specimen without mount, substrate and exclusions; never None."""
-    valid = segmentation.data.surface.image.valid
-    return np.broadcast_to(True, segmentation.labels.shape) if valid is None else valid
+def _get_survey(class_map: ClassMap) -> Survey:
+    return replace(class_map.data or Survey(), roles=class_map.roles, errors=class_map.errors)
+
+
+def get_surface(image: Micrograph, segmentation: Segmentation, counted: Labels) -> Surface:
+    """For outlines to a fraction of a pixel. The automatic route has surveyed it already."""
+    return segmentation.data.surface or survey_surface(replace(image, valid=counted))
+
+
+def assemble_class_map(
+    image: Micrograph,
+    specimen: Micrograph,
+    survey: Survey,
+    roles: tuple[str, ...],
+    classify: Callable[[Window], np.ndarray],
+) -> ClassMap:
+    """`classify` numbers a window's pixels by `roles` from 1, in uint8. What `specimen` lacks of `image` is mount."""
+    read = partial(_read_classes, image, specimen, classify, len(roles) + 1)
+    return ClassMap(map_windows(read, image.pixels, np.uint8), (*roles, MOUNT), specimen.warnings, data=survey)
+
+
+def _read_classes(
+    image: Micrograph, specimen: Micrograph, classify: Callable[[Window], np.ndarray], mount: int, window: Window
+) -> np.ndarray:
+    tile = add_margin(window, TILE_MARGIN_PX, image.shape)
+    labels = np.ascontiguousarray(classify(tile.outer)[tile.inner])
+    if specimen.valid is not image.valid:
+        np.putmask(labels, ~np.asarray(specimen.valid[window]), mount)
+    return labels if image.valid is None else labels * np.asarray(image.valid[window])
+
+
+def measure_particle_fraction(labels: Labels, counted: Labels, error_percent: float | None) -> tuple[Estimate, int]:
+    """The particles' share of the counted area, and that area in pixels."""
+    tally = tally_phases(map_windows(partial(_read_phases, labels, counted), labels, np.uint8), 2)
+    if not (area_px := int(tally.area_px.sum())):
+        raise NotMeasurableError("No specimen is left after the mount and the exclusions are removed.")
+    return replace(measure_fractions(tally)[1], systematic=error_percent), area_px
+
+
+def _read_phases(labels: Labels, counted: Labels, window: Window) -> np.ndarray:
+    """0 not counted, 1 matrix, 2 particle."""
+    return ((labels[window] > 0).view(np.uint8) + np.uint8(1)) * counted[window]
 
 
 def map_windows(function: partial[np.ndarray], like: Labels, dtype: type) -> Labels:
     """`function` of a window, evaluated now for an image in memory and on each read for a mosaic."""
     if isinstance(like, LazyArray):
-        return LazyArray(like.shape, np.dtype(dtype), function)
-    return function(get_full_window(like.shape))
+        return LazyArray(like.shape[:2], np.dtype(dtype), function)
+    return function(get_full_window(like.shape[:2]))
 
 
 def find_overridden_rows(segmentation: Segmentation, numbers: np.ndarray, classes: Sequence[str]) -> dict[int, int]:

@@ -1,9 +1,8 @@
 """Pore fraction, count and size, and the check of a VDG P202 key."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -12,36 +11,38 @@ from nital.analyses.particles import (
     OUTLINE_METHOD,
     STANDARDS_NOTE,
     ParticleAnalysis,
+    Survey,
+    assemble_class_map,
     build_size_chart,
-    get_counted_mask,
-    map_windows,
+    measure_particle_fraction,
     outline_window,
 )
-from nital.analyses.porosity.key import build_key_section, judge_key, list_key_quantities
+from nital.analyses.porosity.extent import exclude_substrate, explain_doubtful_mount
+from nital.analyses.porosity.key import check_key, list_key_quantities
+from nital.analyses.porosity.proposal import plan_pores
+from nital.analyses.porosity.reference import PoreKey, compute_min_gap_ratio, find_worst_reference_area
 from nital.errors import NitalError, NotMeasurableError
 from nital.image.micrograph import Micrograph
-from nital.image.tiles import Window, get_window_shape
-from nital.measure.bands import Labels
+from nital.image.tiles import get_window_shape
 from nital.measure.estimate import Estimate
-from nital.measure.fractions import measure_fractions, tally_phases
-from nital.measure.pores import PoreKey, compute_min_gap_ratio, find_worst_reference_area
 from nital.measure.regions import Regions, build_object_table, measure_regions
 from nital.report.overlay import build_object_overlay
-from nital.report.page import Section
 from nital.report.palette import BAD
 from nital.results.quantity import Quantity
-from nital.results.schema import Chart, RunResult, Verdict
+from nital.results.schema import Chart, ImageResult, LimitCheck
 from nital.runs.api import make_run_function
 from nital.runs.corrections import OBJECT_TOOLS, Segmentation
 from nital.runs.definition import Measurement
-from nital.runs.recipe import Recipe
-from nital.segmentation.particles.pores import PorePlan, plan_pores
-from nital.segmentation.particles.segmenter import Surface
+from nital.runs.role_training import make_train_function
+from nital.runs.roles import Role, RoleRecipe
+from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap
+from nital.segmentation.particles.segmenter import survey_surface
 
 E2109_FIELD_COUNT = 20
+_CUT_PORE = "The largest pore is cut by the edge of the field, so it may be larger than measured."
 
 
-class PorosityRecipe(Recipe):
+class PorosityRecipe(RoleRecipe):
     key: str | None = Field(default=None, description="A VDG P202 key from the drawing, such as %5/D1.5/A2/U0.2/Z4.")
     reference_mm: float | None = Field(
         default=None, gt=0, description="The side of the key's reference square; by default as large as the wall."
@@ -69,43 +70,56 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
     title = "Porosity"
     object_name = "pore"
     tools = OBJECT_TOOLS
+    roles = (
+        Role("pore", "Click pores, both large and small."),
+        Role("metal", "Click the metal or coating whose porosity is measured."),
+        Role("substrate", "Under a coating, click the material that must not count.", is_required=False),
+    )
+    particle_roles = ("pore",)
+    unmeasured_roles = ("substrate", MOUNT, IGNORE)
+    check_tolerances: ClassVar = {"porosity_percent": (0.3, 0.5)}
 
     def __init__(self, options: PorosityRecipe, models: Mapping[str, Any] | None = None) -> None:
         super().__init__(options, models)
         self.key = PoreKey.parse(options.key) if options.key else None
         if self.key is None and (options.reference_mm or options.pore_diameter != "caliper"):
             raise NitalError("--reference-mm and --pore-diameter apply to a VDG P202 key. Give --key too.")
-        self.standard = "VDG P202" if self.key else "ASTM E2109"
+        self.standard = f"VDG P202, key {options.key}" if self.key else "ASTM E2109"
         sampling = {"headline": True, "min_field_count": 0 if self.key else E2109_FIELD_COUNT}
+        extreme: dict[str, Any] = {"precision": 2, "group": "Range", "sampled_as": "porosity_percent"}
         self.quantities = [
             Quantity(
                 "porosity_percent", "Porosity", "%", aggregation="area", precision=2, aliases=("pores",), **sampling
             ),
             Quantity("pore_count", "Pores", aggregation="sum", precision=0, headline=True),
             Quantity("largest_pore_um", "Largest pore", "µm", aggregation="max", headline=True),
-            Quantity("min_porosity_percent", "Lowest field", "%", aggregation="min", precision=2, group="Range"),
-            Quantity("max_porosity_percent", "Highest field", "%", aggregation="max", precision=2, group="Range"),
+            Quantity("min_porosity_percent", "Lowest field", "%", aggregation="min", **extreme),
+            Quantity("max_porosity_percent", "Highest field", "%", aggregation="max", **extreme),
             Quantity("pores_per_mm2", "Pore density", "per mm²", aggregation="ratio"),
             Quantity("mean_pore_um", "Mean pore diameter", "µm", aggregation="ratio"),
             *(list_key_quantities() if self.key else ()),
         ]
 
-    def plan_particles(self, surface: Surface) -> PorePlan:
-        return plan_pores(surface, self.options.pore_brightness and self.options.pore_brightness / 100)
+    def propose(self, image: Micrograph) -> ClassMap:
+        specimen = self.exclude_mount(image, is_polished=True)
+        metal = specimen if self.options.reading.keep_mount else exclude_substrate(specimen)
+        brightness = self.options.pore_brightness
+        plan = plan_pores(survey_surface(metal), brightness and brightness / 100)
+        doubt = explain_doubtful_mount(image, specimen) or plan.doubt
+        survey = Survey(plan.surface, {"": doubt} if doubt else {})
+        class_map = assemble_class_map(image, specimen, survey, ("pore", "metal", "substrate"), plan.classify)
+        return replace(class_map, warnings=(*metal.warnings, *filter(None, [doubt])))
 
     def measure(self, image: Micrograph, segmentation: Segmentation) -> Measurement:
-        labels, counted, pixel_size_um = segmentation.labels, get_counted_mask(segmentation), image.pixel_size_um
+        labels, counted, pixel_size_um = segmentation.labels, self.select_counted(segmentation), image.pixel_size_um
         numbers, regions = measure_regions(labels, counted)
-        valid = segmentation.data.surface.image.valid
-        tally = tally_phases(map_windows(partial(_read_phases, labels, valid), labels, np.uint8), 2)
-        porosity = measure_fractions(tally)[1]
+        porosity, area_px = measure_particle_fraction(labels, counted, segmentation.data.errors.get("pore"))
         estimates = {"porosity_percent": porosity, "pore_count": Estimate(value=len(numbers))}
         estimates |= dict.fromkeys(("min_porosity_percent", "max_porosity_percent"), Estimate(value=porosity.value))
-        is_ignored, lines, warnings = np.zeros(len(numbers), bool), [], []
+        is_ignored, lines = np.zeros(len(numbers), bool), []
+        is_largest_cut = bool(pixel_size_um and len(regions) and regions.is_cut[regions.feret_px.argmax()])
         if pixel_size_um:
-            estimates |= _measure_sizes(regions, pixel_size_um, int(tally.area_px.sum()))
-            if len(regions) and regions.is_cut[regions.feret_px.argmax()]:
-                warnings.append("The largest pore is cut by the edge of the field, so it may be larger than measured.")
+            estimates |= _measure_sizes(regions, pixel_size_um, area_px)
         if pixel_size_um and self.key:
             diameters_px = regions.feret_px if self.options.pore_diameter == "caliper" else regions.diameter_px
             is_ignored = diameters_px * pixel_size_um < 1000 * self.key.ignored_mm
@@ -129,27 +143,32 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
         elif self.key:
             raise NotMeasurableError("A VDG P202 key needs a scale. Give --pixel-size.")
         names = ["pore", "ignored (U)"][: 1 + bool(self.key)]
-        overlay = build_object_overlay(labels, valid, numbers, is_ignored.astype(int), names)
+        overlay = build_object_overlay(labels, counted, numbers, is_ignored.astype(int), names)
         return Measurement(
-            estimates,
+            segmentation.data.add_doubts(estimates),
             replace(overlay, lines=lines, legend=[*overlay.legend, *[("reference area", BAD)] * len(lines)]),
             build_object_table(numbers, regions, pixel_size_um, self.object_name),
             [_build_size_chart(regions, pixel_size_um)] if len(regions) else [],
-            warnings,
-            counted=valid,
+            [_CUT_PORE] * is_largest_cut,
+            counted=counted,
         )
 
-    def judge(self, estimates: Mapping[str, Estimate]) -> tuple[Verdict | None, str | None]:
-        return judge_key(self.key, estimates) if self.key and estimates else (None, None)
+    def derive(self, estimates: Mapping[str, Estimate], fields: Sequence[ImageResult]) -> Mapping[str, Estimate]:
+        """Most fields cut some pore, so only the specimen's largest one rules out a pass."""
+        largest = max(fields, key=lambda field: field.largest_pore_um or 0, default=None)
+        if largest is None or _CUT_PORE not in largest.warnings:
+            return {}
+        keys = {"largest_pore_um", "key_diameter_mm"} & {*estimates}
+        return {key: replace(estimates[key], cause=_CUT_PORE) for key in keys}
 
-    def build_sections(self, result: RunResult, read_file: Callable[[str], bytes]) -> list[Section]:
-        return [build_key_section(self.key, str(self.options.key), result.specimens)] if self.key else []
+    def check_requirements(self, estimates: Mapping[str, Estimate]) -> Sequence[LimitCheck]:
+        return check_key(self.key, estimates) if self.key else ()
 
     def describe_method(self) -> list[str]:
         brightness = self.options.pore_brightness
         level = f"{brightness:g}%" if brightness else "45% (up to 62% in an image of low contrast)"
         paragraphs = [
-            f"{OUTLINE_METHOD} A pore has a core darker than {level} of the metal's brightness. Graphite, black "
+            f"{OUTLINE_METHOD} There, a pore has a core darker than {level} of the metal's brightness. Graphite, black "
             "inclusions and particles pulled out in polishing look the same, and count as pores.",
             "Porosity is pore area over specimen area, without mount or substrate. The largest pore is given by its "
             "longest caliper, and other sizes by the circle of equal area. Cut pores are counted.",
@@ -161,7 +180,8 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
             ]
         return [
             *paragraphs,
-            "For the key, pores smaller than U are ignored. % and Z are the highest values in any square of the "
+            f"For the VDG P202 key {self.options.key}, pores smaller than U are ignored. "
+            "% and Z are the highest values in any square of the "
             f"reference size within the specimen. Ø is the {self.options.pore_diameter} diameter, and A the gap "
             "between "
             "two pores' convex outlines over the smaller diameter.",
@@ -169,12 +189,6 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
             "area. "
             "H and N are not judged.",
         ]
-
-
-def _read_phases(labels: Labels, valid: Labels | None, window: Window) -> np.ndarray:
-    """0 not counted, 1 metal, 2 pore."""
-    phases = (labels[window] > 0).view(np.uint8) + np.uint8(1)
-    return phases if valid is None else phases * valid[window]
 
 
 def _measure_sizes(regions: Regions, pixel_size_um: float, area_px: int) -> dict[str, Estimate]:
@@ -211,3 +225,4 @@ run_porosity = make_run_function(
     (2.76, 20)
     """,
 )
+train_porosity = make_train_function(PorosityAnalysis)

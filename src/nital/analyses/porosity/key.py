@@ -1,62 +1,51 @@
-"""The verdict of a VDG P202 key, and its table in the report."""
+"""The quantities and the checks of a VDG P202 key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
+from nital.analyses.porosity.reference import PoreKey
 from nital.measure.estimate import Estimate
-from nital.measure.pores import PoreKey
-from nital.report.page import Section, Table
-from nital.results.limits import Limit, check_limit, get_worst_verdict
+from nital.results.limits import Limit, check_limit
 from nital.results.quantity import Quantity
-from nital.results.schema import LimitCheck, SpecimenResult, Verdict
-
-_GROUP = "VDG P202"
+from nital.results.schema import LimitCheck
 
 
 def list_key_quantities() -> list[Quantity]:
+    key: dict[str, Any] = {"group": "VDG P202", "sampled_as": "porosity_percent"}
     return [
+        Quantity("reference_porosity_percent", "Worst reference area", "%", aggregation="max", precision=2, **key),
+        Quantity("key_diameter_mm", "Largest diameter", "mm", aggregation="max", **key),
+        Quantity("gap_ratio", "Least gap in diameters", aggregation="min", precision=2, **key),
+        Quantity("reference_pore_count", "Most pores in a reference area", aggregation="max", precision=0, **key),
         Quantity(
-            "reference_porosity_percent", "Worst reference area", "%", aggregation="max", precision=2, group=_GROUP
+            "reference_side_mm",
+            "Side of the reference square",
+            "mm",
+            aggregation="min",
+            resolution_um=0,
+            on_certificate=True,
+            **key,
         ),
-        Quantity("key_diameter_mm", "Largest diameter", "mm", aggregation="max", group=_GROUP),
-        Quantity("gap_ratio", "Least gap in diameters", aggregation="min", precision=2, group=_GROUP),
-        Quantity(
-            "reference_pore_count", "Most pores in a reference area", aggregation="max", precision=0, group=_GROUP
-        ),
-        Quantity("reference_side_mm", "Side of the reference square", "mm", aggregation="min", group=_GROUP),
     ]
 
 
 def check_key(key: PoreKey, estimates: Mapping[str, Estimate]) -> list[LimitCheck]:
-    """One check for each of %, Ø, A and Z in the key."""
+    """One check for each of %, Ø, A, Z, H and N in the key."""
     checks = []
-    for letter, name, end, limit in (
-        ("%", "reference_porosity_percent", "max", key.max_percent),
-        ("Ø", "key_diameter_mm", "max", key.max_diameter_mm),
-        ("A", "gap_ratio", "min", key.min_gap_ratio),
-        ("Z", "reference_pore_count", "max", key.max_count),
+    for label, name, end, limit in (
+        ("%: worst reference area, %", "reference_porosity_percent", "max", key.max_percent),
+        ("Ø: largest diameter, mm", "key_diameter_mm", "max", key.max_diameter_mm),
+        ("A: least gap, in diameters", "gap_ratio", "min", key.min_gap_ratio),
+        ("Z: most pores in a reference area", "reference_pore_count", "max", key.max_count),
     ):
         if limit is not None:
-            check = check_limit(letter, Limit.model_validate({end: limit}), estimates.get(name, Estimate()))
-            has_no_pair = letter == "A" and name in estimates and check.value is None
-            checks.append(check.model_copy(update={"verdict": "pass", "cause": None}) if has_no_pair else check)
+            check = check_limit(name, Limit.model_validate({end: limit}), estimates.get(name, Estimate()))
+            has_no_pair = name == "gap_ratio" and name in estimates and check.value is None
+            update = {"verdict": "pass", "cause": None} if has_no_pair else {}
+            checks.append(check.model_copy(update={"label": label, **update}))
+    for part in key.unchecked:
+        label = f"{part}: no {'accumulations' if part.startswith('H') else 'nests'}"
+        cause = f"Check {part} on the overlay: nital does not judge accumulations or nests."
+        empty: dict[str, Any] = dict.fromkeys(("min", "max", "value", "interval"))
+        checks.append(LimitCheck(quantity=part, label=label, verdict="inconclusive", cause=cause, **empty))
     return checks
-
-
-def judge_key(key: PoreKey, estimates: Mapping[str, Estimate]) -> tuple[Verdict | None, str | None]:
-    verdicts: list[Verdict] = [check.verdict for check in check_key(key, estimates)]
-    if not key.unchecked:
-        return get_worst_verdict(verdicts), None
-    cause = f"Check {' and '.join(key.unchecked)} on the overlay: nital does not judge accumulations or nests."
-    return get_worst_verdict([*verdicts, "inconclusive"]), cause
-
-
-def build_key_section(key: PoreKey, text: str, specimens: Sequence[SpecimenResult]) -> Section:
-    rows = []
-    for specimen in specimens:
-        side_mm = specimen.estimates.get("reference_side_mm", Estimate()).value
-        for check in check_key(key, specimen.estimates):
-            limit = f"at most {check.max:g}" if check.min is None else f"at least {check.min:g}"
-            rows.append([specimen.specimen, check.quantity, limit, check.verdict, check.value, side_mm])
-        rows += [[specimen.specimen, part, "none", "not judged", None, side_mm] for part in key.unchecked]
-    header = ["Specimen", "Key", "Limit", "Verdict", "Value", "Reference square, mm"]
-    return Section(f"VDG P202 key {text}", [Table(header, rows, text_columns=4)])

@@ -6,19 +6,35 @@ import cv2
 import numpy as np
 
 from nital.errors import NotMeasurableError
+from nital.image.lazy import LazyArray
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, add_margin, get_full_window, get_window_shape
-from nital.segmentation.particles.sampling import PixelGrid
 from nital.segmentation.threshold.shading import estimate_shading
 
 METAL = 180
 """The value of the metal in a relative image."""
 
+_GRID_SIDE, _MOSAIC_GRID_SIDE = 400, 1600
 _CELL_SAMPLES = 8
-_MIN_METAL_GREY = 24
 _MAX_NOISE = 0.025
 _SMOOTHING_SIGMAS_PX = (0.5, 0.6, 0.8, 1.1, 1.5, 2)
 _MAX_NOISE_RETAINED = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class PixelGrid:
+    """uint8 `grey` and bool `valid` at the centre of each square of `step` pixels. Point samples keep pure tones."""
+
+    grey: np.ndarray
+    valid: np.ndarray
+    step: int
+
+
+def sample_pixel_grid(image: Micrograph) -> PixelGrid:
+    side = _MOSAIC_GRID_SIDE if isinstance(image.pixels, LazyArray) else _GRID_SIDE
+    step = max(1, min(-(-max(image.shape) // side), min(image.shape) // 32))
+    part = image.read_window(np.s_[step // 2 :: step, step // 2 :: step])
+    return PixelGrid(np.ascontiguousarray(part.to_grey8()), np.ascontiguousarray(part.get_valid_mask()), step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +69,10 @@ def estimate_brightness(image: Micrograph, grid: PixelGrid) -> RelativeBrightnes
     cells = _measure_cells(grid)
     if not np.isfinite(cells).any():
         raise NotMeasurableError("Too little specimen is left after the mount and the exclusions are removed.")
-    if (level := np.nanpercentile(cells, 85)) < _MIN_METAL_GREY:
-        raise NotMeasurableError(f"The metal is too dark (grey level {level:.0f} of 255). Raise the exposure.")
-    gain = 1 / _fit_metal_level(cells)
+    gain = 1 / _fit_metal_level(np.maximum(cells, 1))
     relative = RelativeBrightness(gain * METAL, _CELL_SAMPLES, 0).read_grid(grid)[grid.valid]
     metal = relative[np.abs(relative - 1) < 0.25][::5]
-    centre = float(np.median(metal)) if len(metal) else 1
+    centre = float(np.median(metal)) if len(metal) else 1.0
     rank = min(max(8, len(relative) // 2000), len(relative) - 1)
     dark_level = float(np.partition(relative, rank)[rank]) / centre
     brightness = RelativeBrightness(gain * np.float32(METAL / centre), _CELL_SAMPLES * grid.step, dark_level)
@@ -115,7 +129,7 @@ def _fit_metal_level(cells: np.ndarray) -> np.ndarray:
     small = cv2.resize(closed * known / 270, (96, 96), interpolation=cv2.INTER_NEAREST_EXACT)
     level = cv2.resize(estimate_shading(Micrograph(small, 1.0, valid=small > 0)), cells.shape[::-1])
     ratios = (closed / level)[known]
-    level *= max(np.median(ratios[ratios >= 0.85 * np.quantile(ratios, 0.85)]), 1)
+    level *= np.median(ratios[ratios >= 0.85 * np.quantile(ratios, 0.85)])
     for sigma, tolerance in (4, 0.2), (2, 0.15), (1.2, 0.1):
         weights = (known & (np.abs(closed / level - 1) < tolerance)).astype(np.float32)
         residual = cv2.GaussianBlur((weights * (closed / level - 1)).astype(np.float32), (0, 0), sigma)

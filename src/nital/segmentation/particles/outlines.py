@@ -27,8 +27,11 @@ class Outlines:
     tones: np.ndarray
 
 
-def measure_outlines(surface: Surface, labels: Labels, counted: Labels) -> Outlines:
-    """`regions.reach` and `area_px` follow the half-contrast contour wherever the labels end at it."""
+def measure_outlines(surface: Surface, labels: Labels, counted: Labels, origin: tuple[int, int] = (0, 0)) -> Outlines:
+    """`regions.reach` and `area_px` follow the half-contrast contour wherever the labels end at it.
+
+    `origin` is the image's row and column at which `labels` start.
+    """
     numbers, regions = measure_regions(labels, counted)
     rows_by_label = np.zeros(numbers.max(initial=0) + 1, np.int64)
     rows_by_label[numbers] = np.arange(len(numbers))
@@ -36,7 +39,8 @@ def measure_outlines(surface: Surface, labels: Labels, counted: Labels) -> Outli
     noise = METAL * surface.brightness.noise
     for rows, band in iter_padded_bands(labels, counted):
         tile = add_margin((rows, slice(0, labels.shape[1])), len(NEIGHBOURHOOD), labels.shape)
-        relative = surface.read_relative(tile.outer)
+        down, across = (slice(one.start + at, one.stop + at) for one, at in zip(tile.outer, origin, strict=True))
+        relative = surface.read_relative((down, across))
         minimum = cv2.erode(relative, NEIGHBOURHOOD)
         _trace_band(
             band, rows.start, relative, minimum, tile.inner[0].start, noise, rows_by_label, _HEADINGS, reach, sums

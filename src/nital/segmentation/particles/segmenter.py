@@ -7,17 +7,22 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from nital.errors import NotMeasurableError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, get_full_window
 from nital.kernels import compile_kernel
 from nital.measure.bands import skip_background
 from nital.measure.labels import remap_labels
 from nital.measure.regions import Regions, measure_regions
-from nital.segmentation.particles.brightness import METAL, RelativeBrightness, choose_windows, estimate_brightness
-from nital.segmentation.particles.extent import exclude_outer_regions
-from nital.segmentation.particles.sampling import PixelGrid, sample_pixel_grid
+from nital.segmentation.particles.brightness import (
+    METAL,
+    PixelGrid,
+    RelativeBrightness,
+    choose_windows,
+    estimate_brightness,
+    sample_pixel_grid,
+)
 from nital.segmentation.particles.scratches import ScratchRule, erase_scratches, find_scratches
-from nital.segmentation.structure.classes import ClassPlan, plan_classes
 
 TILE_MARGIN_PX = 120
 MIN_AREA_PX = 4
@@ -25,6 +30,7 @@ MIN_AREA_PX = 4
 NEIGHBOURHOOD = np.ones((9, 9), np.uint8)
 _RIM = np.ones((7, 7), np.uint8)
 _NOISE_SIGMAS = 6
+_MIN_METAL_GREY = 24
 _MIN_STAIN_LEVEL = 0.42
 _MIN_EDGE_SHARPNESS = 0.45  # share of a particle's contrast that its steepest edge covers within 4 pixels
 
@@ -36,16 +42,17 @@ class Surface:
     image: Micrograph
     grid: PixelGrid
     brightness: RelativeBrightness
-    warnings: tuple[str, ...]
 
     @property
     def is_in_memory(self) -> bool:
         return isinstance(self.image.pixels, np.ndarray)
 
-    @cached_property
-    def class_plan(self) -> ClassPlan:
-        """The structure network's survey, which polished surfaces seldom need."""
-        return plan_classes(self.image)
+    def check_exposure(self) -> None:
+        """Raises `NotMeasurableError` where no particle could stand out from the metal."""
+        if (level := np.percentile(self.grid.grey[self.grid.valid], 90)) < _MIN_METAL_GREY:
+            raise NotMeasurableError(f"The metal is too dark (grey level {level:.0f} of 255). Raise the exposure.")
+        if np.mean(self.grid.grey[self.grid.valid] >= 254) > 0.995:
+            raise NotMeasurableError("The image is clipped to white and shows no structure. Lower the exposure.")
 
     def read_relative(self, window: Window) -> np.ndarray:
         """See `RelativeBrightness.read`. The result is shared, so callers must not change it."""
@@ -75,17 +82,16 @@ class Surface:
         return min(level, 1 - _NOISE_SIGMAS * self.brightness.noise)
 
 
-def survey_surface(image: Micrograph, keep_mount: bool = False, keep_grey: bool = False) -> Surface:
-    grid, warnings = sample_pixel_grid(image), list[str]()
-    if not keep_mount:
-        image, grid, warnings = exclude_outer_regions(image, grid, keep_grey)
-    return Surface(image, grid, estimate_brightness(image, grid), tuple(warnings))
+def survey_surface(image: Micrograph) -> Surface:
+    grid = sample_pixel_grid(image)
+    return Surface(image, grid, estimate_brightness(image, grid))
 
 
 def mark_dark_pixels(
-    surface: Surface, relative: np.ndarray, window: Window, core_level: float, scratch_rule: ScratchRule | None
+    surface: Surface, window: Window, core_level: float, scratch_rule: ScratchRule | None = None
 ) -> np.ndarray:
     """A uint8 mask of the pixels that lie near a core darker than `core_level`, and are at least half as dark as it."""
+    relative = surface.read_relative(window)
     minimum = cv2.erode(relative, NEIGHBOURHOOD)
     levels = np.arange(256)
     limits = (levels + METAL) / 2 + METAL * surface.brightness.noise  # noise lowers the minimum by about 2 sigma
@@ -97,9 +103,7 @@ def mark_dark_pixels(
     return mask
 
 
-def label_particles(
-    mask: np.ndarray, relative: np.ndarray, min_area_px: int = MIN_AREA_PX, max_interior_level: float = 1
-) -> np.ndarray:
+def label_particles(mask: np.ndarray, relative: np.ndarray, max_interior_level: float = 1) -> np.ndarray:
     """int32 eight-connected particles, without specks and stains.
 
     A stain is grey and has no sharp edge, or is lighter than `max_interior_level` where blur does not reach.
@@ -108,7 +112,7 @@ def label_particles(
     areas, cores, slopes, interior_areas, interior_sums = _measure_contrast(labels, relative, count)
     is_kept = (cores < _MIN_STAIN_LEVEL * METAL) | (slopes >= _MIN_EDGE_SHARPNESS * (METAL - cores))
     is_kept &= (interior_areas < 0.1 * areas) | (interior_sums <= max_interior_level * METAL * interior_areas)
-    is_kept &= areas >= min_area_px
+    is_kept &= areas >= MIN_AREA_PX
     if not is_kept[1:].all():
         remap_labels(labels, (np.cumsum(is_kept) * is_kept).astype(np.int32))
     return labels

@@ -163,7 +163,7 @@ def _may_have_mounted_border(image: Micrograph, shape: tuple[int, int]) -> bool:
 
     def read_grey(row_fraction: float, column_fraction: float) -> float:
         top, left = int(row_fraction * shape[0]), int(column_fraction * shape[1])
-        window = add_margin((slice(top, top), slice(left, left)), 256, shape).outer
+        window = add_margin((slice(top, top), slice(left, left)), min(256, min(shape) // 10), shape).outer
         return float(np.median(replace(image, valid=None).read_window(window).to_grey8()))
 
     levels = [read_grey(row, column) for row, column in ((0, 0), (0, 1), (1, 0), (1, 1), (0.5, 0.5))]
@@ -172,7 +172,7 @@ def _may_have_mounted_border(image: Micrograph, shape: tuple[int, int]) -> bool:
 
 def _find_dark_areas(smooth: np.ndarray) -> list[np.ndarray]:
     """Masks of the dark areas with the shape of mount, which may hold filler, gaps and empty tiles."""
-    areas = list[np.ndarray]()
+    candidates = list[np.ndarray]()
     for level in np.multiply(_DARK_LEVELS, np.percentile(smooth[::2, ::2], 95)):
         is_dark = smooth < level
         if not is_dark[_CORNERS].any():
@@ -180,7 +180,7 @@ def _find_dark_areas(smooth: np.ndarray) -> list[np.ndarray]:
         _, regions = cv2.connectedComponents(is_dark.view(np.uint8), connectivity=4)
         for label in np.unique(regions[_CORNERS][is_dark[_CORNERS]]):
             area = regions == label
-            if not 0.002 < area.mean() < 0.98 or any((area & other).any() for other in areas):
+            if not 0.002 < area.mean() < 0.98:
                 continue
             area = fill_holes(area, _MAX_HOLE_FRACTION, 8)
             if area.all() or not _has_sharp_edge(smooth, area) or _is_porous_coating(smooth, area):
@@ -188,14 +188,19 @@ def _find_dark_areas(smooth: np.ndarray) -> list[np.ndarray]:
             # The dark phase of a two-phase structure is as winding at the frame as anywhere else.
             mount = _remove_cracks(area)
             if mount.sum() > 0.6 * area.sum() and _has_mount_shape(mount, np.median(smooth[area]) < 12):
-                areas.append(mount)
+                candidates.append(mount)
+    # A threshold that takes in dim metal or pearlite as well lengthens the outline.
+    areas = list[np.ndarray]()
+    for area in sorted(candidates, key=lambda one: np.count_nonzero(one & ~erode_mask(one, 3)) ** 2 / one.sum()):
+        if not any((area & other).any() for other in areas):
+            areas.append(area)
     return areas
 
 
 def _has_sharp_edge(smooth: np.ndarray, area: np.ndarray) -> bool:
     """Whether the grey level steps up at its edge, which uneven light never does."""
-    inside, outside = area & ~erode_mask(area, 13), dilate_mask(area, _ADJACENT_PX) & ~area
-    return bool(np.median(smooth[inside]) < _MAX_DARK_MOUNT_RATIO * np.percentile(smooth[outside], 75))
+    low, high = (operation(smooth, np.ones((17, 17), np.uint8)) for operation in (cv2.erode, cv2.dilate))
+    return bool(np.mean((low < _MAX_DARK_MOUNT_RATIO * high)[area & ~erode_mask(area, 3)]) > 0.75)
 
 
 def _is_porous_coating(smooth: np.ndarray, area: np.ndarray) -> bool:
@@ -316,9 +321,10 @@ def _find_mounts(thumbnail: Micrograph, predict: Callable[[], np.ndarray], is_po
 
 
 def _is_phase(area: np.ndarray, has_tone: np.ndarray, is_specimen: np.ndarray) -> bool:
-    """Whether its tone recurs in the specimen, in wide patches or as a matrix that is connected to it."""
+    """Whether its tone recurs in the specimen, in patches as wide or as a matrix that is connected to it."""
+    width_px = int(min(13, _compute_distances(area).max()))
     return bool(
-        open_mask(has_tone & is_specimen, 13)[is_specimen].mean() > 0.1
+        open_mask(has_tone & is_specimen, width_px)[is_specimen].mean() > 0.08
         or select_connected(has_tone, area)[is_specimen].mean() > _MAX_CONNECTED_FRACTION
     )
 

@@ -18,8 +18,6 @@ MAX_THIN_WIDTH_UM = np.array([4, 9, 5, 8, np.inf, np.inf])
 MAX_HEAVY_WIDTH_UM = np.array([12, 15, 12, 13, np.inf, np.inf])
 MIN_DS_DIAMETER_UM = 13
 MAX_GAP_UM = 40
-MIN_SULPHIDE_TONE = 0.42
-"""Of the metal's brightness. Manganese sulphide reflects about a third to a half as much as steel; oxides far less."""
 
 _MAX_GLOBULE_TONE = 0.72  # lighter round marks are stains
 _MAX_DEVIATION_DEG = 30
@@ -39,6 +37,7 @@ class InclusionShapes:
     diameters: np.ndarray
     angles_deg: np.ndarray
     tones: np.ndarray
+    aspect_ratios: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ def measure_shapes(regions: Regions, area_px: np.ndarray, tones: np.ndarray, pix
     """The width is the mean one, area / length, raised to the greatest as far as the particle tapers."""
     from scipy.special import erf
 
-    major, _, angles = fit_ellipse(regions.covariance)
+    major, minor, angles = fit_ellipse(regions.covariance)
     lengths, diameters = regions.feret_px, np.sqrt(4 / np.pi * area_px)
     # The standard deviation along a rhombus, an ellipse and a bar, over its length.
     widths = area_px / lengths * np.interp(major / 4 / lengths, [0.204, 0.25, 0.28], [2, 4 / np.pi, 1])
@@ -75,7 +74,9 @@ def measure_shapes(regions: Regions, area_px: np.ndarray, tones: np.ndarray, pix
     retained = erf(widths / (2.83 * _BLUR_PX)) * erf(lengths / (2.83 * _BLUR_PX))
     centres = (np.column_stack(regions.centre) + 0.5) * pixel_size_um
     sizes = (size * pixel_size_um for size in (lengths, widths, diameters))
-    return InclusionShapes(centres, *sizes, angles, 1 - (1 - tones) / np.maximum(retained, 0.6))  # type: ignore[call-arg]
+    tones = 1 - (1 - tones) / np.maximum(retained, 0.6)
+    # A bent or branched particle is narrow, but no more elongated than its ellipse.
+    return InclusionShapes(centres, *sizes, angles, tones, np.minimum(lengths / widths, major / minor))  # type: ignore[call-arg]
 
 
 def find_elongation_angle(lengths: np.ndarray, angles_deg: np.ndarray) -> float:
@@ -112,51 +113,58 @@ def subtract_angles(first: np.ndarray | float, second: np.ndarray | float) -> np
     return (np.asarray(first) - second + 90) % 180 - 90
 
 
-def find_rolling_direction(shapes: InclusionShapes) -> float | None:
-    """From elongated particles, or else from lines of compact ones."""
-    is_rated = shapes.widths >= MIN_WIDTH_UM
-    is_elongated = (shapes.lengths >= 3 * shapes.widths) & (shapes.lengths >= 10)
+def find_rolling_direction(shapes: InclusionShapes, is_usable: np.ndarray | bool = True) -> tuple[float, int] | None:
+    """The angle and the number of particles that show it: elongated ones, or else compact ones in lines."""
+    is_elongated = is_usable & (shapes.aspect_ratios >= 3) & (shapes.lengths >= 10)
     if is_elongated.any():
-        return find_elongation_angle(shapes.lengths[is_elongated], shapes.angles_deg[is_elongated])
-    return find_alignment_angle(shapes.centres[is_rated])
+        angle = find_elongation_angle(shapes.lengths[is_elongated], shapes.angles_deg[is_elongated])
+        return angle, int(np.count_nonzero(np.abs(subtract_angles(shapes.angles_deg[is_elongated], angle)) <= 15))
+    alignment = find_alignment_angle(shapes.centres[is_usable & (shapes.widths >= MIN_WIDTH_UM)])
+    return None if alignment is None else (alignment, _MIN_STRINGER_COUNT)
 
 
 def classify_inclusions(
-    shapes: InclusionShapes, angle_deg: float, standard: InclusionStandard, overrides: Mapping[int, int]
+    shapes: InclusionShapes,
+    is_sulphide: np.ndarray,
+    angle_deg: float,
+    standard: InclusionStandard,
+    overrides: Mapping[int, int],
 ) -> Inclusions:
     """Type each particle, and join those of one type along the rolling direction. `overrides` are types by row."""
     is_iso, cos, sin = standard == "iso-4967", np.cos(np.radians(angle_deg)), np.sin(np.radians(angle_deg))
     rotation = np.array([[cos, sin], [-sin, cos]])
     along, across = (shapes.centres @ rotation).T
     deviations = np.radians(subtract_angles(shapes.angles_deg, angle_deg))
-    aspects = shapes.lengths / shapes.widths
+    aspects = shapes.aspect_ratios
     is_elongated = aspects >= 3 if is_iso else aspects > 2
     is_aligned = np.abs(deviations) <= np.radians(_MAX_DEVIATION_DEG)
     is_scratch = (aspects > 5) & ~is_aligned
     is_elongated &= is_aligned
     extents = np.hypot(shapes.lengths * np.cos(deviations), shapes.widths * np.sin(deviations))
     starts, stops = along - extents / 2, along + extents / 2
-    is_grey = shapes.tones >= MIN_SULPHIDE_TONE
-    types = np.where(is_elongated, np.where(is_grey, A, C), D)
+    types = np.where(is_elongated, np.where(is_sulphide, A, C), D)
     is_stain = ~is_elongated & (shapes.tones > _MAX_GLOBULE_TONE)
     types[is_scratch | is_stain | (np.round(shapes.widths, 1) < MIN_WIDTH_UM)] = NOT_RATED
 
-    def link_particles(is_selected: np.ndarray) -> np.ndarray:
+    def link_particles(is_selected: np.ndarray, min_count: int) -> np.ndarray:
+        """Pairs within stringers of at least `min_count` particles."""
         rows = np.flatnonzero(is_selected)
-        return rows[_find_links(starts[rows], stops[rows], across[rows], 10 if is_iso else 15)]
+        links = rows[_find_links(starts[rows], stops[rows], across[rows], 10 if is_iso else 15)]
+        groups = group_linked(len(types), links)
+        return links[np.bincount(groups)[groups[links[:, 0]]] >= min_count]
 
     is_free = types == D
     is_free[list(overrides)] = False
-    chains = group_linked(len(types), link_particles(is_free))
-    sizes = np.bincount(chains)[chains]
-    is_sulphide_chain = np.bincount(chains, is_grey & (shapes.widths > 3))[chains] > 0.7 * sizes
-    types = np.where(sizes >= _MIN_STRINGER_COUNT, np.where(is_sulphide_chain, A, B), types)
+    chains = group_linked(len(types), link_particles(is_free, _MIN_STRINGER_COUNT))
+    types = np.where(np.bincount(chains)[chains] > 1, B, types)
     if is_iso:
         types[(types == D) & (shapes.diameters >= MIN_DS_DIAMETER_UM)] = DS
     types[list(overrides)] = list(overrides.values())
 
-    joined_types = (A, B, C) if is_iso else (B, C)  # E45 sums sulphides without their gaps
-    members = group_linked(len(types), np.concatenate([link_particles(types == one) for one in joined_types]))
+    # E45 sums sulphides without their gaps, and its stringers have three particles or more.
+    min_counts = {A: 2, B: 2, C: 2} if is_iso else {B: 2, C: _MIN_STRINGER_COUNT}
+    links = [link_particles(types == one, count) for one, count in min_counts.items()]
+    members = group_linked(len(types), np.concatenate(links))
     first = np.unique(members, return_index=True)[1]
     widths = np.round(np.where(np.isin(types, (D, DS)), shapes.diameters, shapes.widths), 1)
     low, high, widest = starts[first], stops[first], widths[first]
@@ -172,7 +180,10 @@ def classify_inclusions(
 
 
 def _find_links(starts: np.ndarray, stops: np.ndarray, across: np.ndarray, max_offset_um: float) -> np.ndarray:
-    """(n, 2) pairs in which the second starts within the first, or within `MAX_GAP_UM` after it."""
+    """(n, 2) pairs in which the second starts within the first, or within `MAX_GAP_UM` after it.
+
+    Each pair lies more along the rolling direction than across it, and each chain within `max_offset_um` of its axis.
+    """
     from scipy.spatial import KDTree
 
     if len(starts) < 2:
@@ -183,4 +194,13 @@ def _find_links(starts: np.ndarray, stops: np.ndarray, across: np.ndarray, max_o
     pairs = np.column_stack([np.repeat(np.arange(len(starts)), list(map(len, found))), np.concatenate(found)]).astype(
         int
     )
-    return pairs[np.abs(across[pairs[:, 0]] - across[pairs[:, 1]]) <= max_offset_um]
+    offsets, advances = (np.abs(np.subtract(*one[pairs.T])) for one in (across, (starts + stops) / 2))
+    pairs = pairs[(offsets <= max_offset_um) & (offsets <= advances)]
+    # A chain that drifts sideways is cut into lanes of equal width.
+    chains = group_linked(len(starts), pairs)
+    low, high = np.full(len(starts), np.inf), np.full(len(starts), -np.inf)
+    np.minimum.at(low, chains, across)
+    np.maximum.at(high, chains, across)
+    spans = high[chains] - low[chains] + 1e-6
+    lanes = np.floor((across - low[chains]) / spans * np.ceil(spans / (2 * max_offset_um)))
+    return pairs[np.equal(*lanes[pairs.T])]

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nital.analyses.inclusions.stringers import TYPES, A, B, C, D, Inclusions
 from nital.image.tiles import Window
 from nital.measure.bands import Labels
-from nital.measure.inclusions import TYPES, A, B, C, D, Inclusions
 from nital.measure.reference_areas import count_in_cells, sum_windows
 
 FIELD_AREA_MM2 = 0.5
 FIELD_SIDE_UM = 1000 * math.sqrt(FIELD_AREA_MM2)
 SERIES = {f"{TYPES[kind]} {name}": (kind, name == "heavy") for kind in (A, B, C, D) for name in ("thin", "heavy")}
+SEVERITIES = tuple(step / 2 for step in range(11))
 SEVERITY_LIMITS = (
     (37, 127, 261, 436, 649, 898, 1181, 1498, 1898, 2230),
     (17, 77, 184, 343, 555, 822, 1147, 1530, 1973, 2476),

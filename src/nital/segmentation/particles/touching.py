@@ -1,4 +1,4 @@
-"""Separating nodules that touch."""
+"""Separating round particles that touch."""
 
 from itertools import combinations
 
@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from nital.kernels import compile_kernel
-from nital.measure.nodularity import compute_roundness, fill_particle_holes
-from nital.segmentation.particles.segmenter import label_particles, measure_particles
+from nital.measure.nodularity import compute_roundness
+from nital.segmentation.particles.segmenter import measure_particles
 
 type Disc = tuple[float, int, int]
 """Radius, row and column."""
@@ -22,14 +22,7 @@ _MIN_COVER_BY_NECK = (0.4, 0.9), (0.72, 0.92)  # neck ratios, and the share of e
 _MAX_NECK_RATIO = 0.9  # of the smaller radius
 
 
-def label_graphite(mask: np.ndarray, relative: np.ndarray, max_interior_level: float = 1) -> np.ndarray:
-    """`label_particles` of a uint8 mask, with holes filled and touching nodules separated."""
-    labels = label_particles(fill_particle_holes(mask).view(np.uint8), relative, max_interior_level=max_interior_level)
-    split_touching_nodules(labels)
-    return labels
-
-
-def split_touching_nodules(labels: np.ndarray) -> None:
+def split_touching_discs(labels: np.ndarray) -> None:
     """In place, split each particle that consists wholly of discs joined at necks. Worms and flakes stay whole."""
     numbers, regions = measure_particles(labels)
     roundness = compute_roundness(regions)

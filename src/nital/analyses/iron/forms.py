@@ -51,9 +51,12 @@ class GraphiteParticles:
 
     @property
     def form(self) -> int:
-        """Flake if half the area is; otherwise spheroidal if half is."""
-        shares = self.form_areas_px / self.form_areas_px.sum()
-        return FLAKE if shares[FLAKE] >= 0.5 else SPHEROIDAL if shares[SPHEROIDAL] >= 0.5 else VERMICULAR
+        """Flake if half the area is; otherwise spheroidal if half that of the whole particles is."""
+        if 2 * self.form_areas_px[FLAKE] >= self.form_areas_px.sum():
+            return FLAKE
+        is_judged = self.is_counted if self.is_counted.any() else self.forms != TOO_SMALL
+        share = np.average(self.forms[is_judged] == SPHEROIDAL, weights=self.regions.area_px[is_judged])
+        return SPHEROIDAL if share >= 0.5 else VERMICULAR
 
 
 def classify_graphite(regions: Regions, pixel_size_um: float | None, overrides: Mapping[int, int]) -> GraphiteParticles:
@@ -103,7 +106,7 @@ def measure_graphite_sizes(
     if particles.form == FLAKE:
         longest = np.sort(feret_um[particles.forms == FLAKE])[-5:]
         no_value = Estimate(cause="A field with flake graphite has no nodularity.")
-        estimates |= {"nodularity_percent": no_value, "nodules_per_mm2": no_value}
+        estimates |= dict.fromkeys(("nodularity_percent", "nodules_per_mm2"), no_value)
         return estimates | {"flake_length_um": Estimate(value=float(longest.mean()))}
 
     for one in SCHEMES:
