@@ -85,7 +85,7 @@ def _propose_shifts(blobs: dict[int, np.ndarray]) -> Iterator[tuple[tuple[int, i
     """Pairs of fields that share two keys or more, with the shift that each shared key implies."""
     keys_by_field = {index: _compute_keys(one) for index, one in blobs.items()}
     # A regular pattern repeats its keys, and fits at many shifts.
-    blobs = {index: blobs[index] for index, own in keys_by_field.items() if len(np.unique(own)) > len(own) / 2}
+    blobs = {index: blobs[index] for index, own in keys_by_field.items() if len(np.unique(own)) > 0.9 * len(own)}
     if len(blobs) < 2:
         return
     keys = np.concatenate([keys_by_field[index] for index in blobs])
