@@ -33,9 +33,9 @@ def render_steel(profile, mount=25, scale_px=0, blur=0.0, noise=0.0, is_round=Fa
     return np.clip(image + rng.normal(0, noise, image.shape), 0, 255).astype(np.uint8)
 
 
-def measure_image(image, corrections=()):
+def measure_image(image, corrections=(), **options):
     adjustment = Adjustment(corrections=tuple(corrections))
-    return run_decarb(image, pixel_size_um=1, adjustments=lambda ref: adjustment).images[0]
+    return run_decarb(image, pixel_size_um=1, adjustments=lambda ref: adjustment, **options).images[0]
 
 
 @pytest.mark.parametrize("name", PROFILES)
@@ -132,7 +132,10 @@ def test_tools_drag_delete_and_add():
     assert 54 < dragged.max_total_depth_um < 75
     deleted = measure_image(image, [Correction(tool="delete", points=[(500, 120)])])
     assert deleted.estimates["total_depth_um"].count == 4
-    added = measure_image(image, [Correction(tool="add", points=[(30, 100), (30, 210)], value="total")])
+    line = Correction(tool="add", points=[(30, 100), (30, 210)], value="total")
+    own = measure_image(image, [line])
+    assert (own.complete_depth_um, own.total_depth_um, own.route) == (None, 110, "own readings")
+    added = measure_image(image, [line], keep_automatic=True)
     assert (added.complete_depth_um, added.total_depth_um) == pytest.approx((50, 60), abs=1.5)
     assert added.max_total_depth_um == 110
 
@@ -148,3 +151,47 @@ def test_strip_is_read_in_windows():
     definition = DecarbAnalysis(nital.Recipe(kind="decarb"))
     estimate = definition.measure(image, definition.segment(image)).estimates["total_depth_um"]
     assert estimate.value == pytest.approx(230, rel=0.05) and estimate.count > 20 and max(areas) < strip.size / 2
+
+
+@pytest.mark.parametrize("width", [60, 120])
+@pytest.mark.parametrize("name", ["step", "uniform"])
+def test_ferrite_pocket_is_the_greatest_depth(name, width):
+    image = render_steel(PROFILES[name][0])
+    assert measure_image(image).max_total_depth_um < 60
+    image[100:400, 430 : 430 + width] = 205
+    field = measure_image(image)
+    assert (field.max_complete_depth_um, field.max_total_depth_um) == pytest.approx((300, 300), rel=0.1)
+
+
+def render_plain_rim(levels):
+    image = np.repeat(np.float32(levels), [100, 60, 440])[:, None] + np.random.default_rng(0).normal(0, 6, (600, 800))
+    return cv2.GaussianBlur(image, (0, 0), 1).astype(np.uint8)
+
+
+def teach_roles(**clicks):
+    return [Correction(tool="teach", points=points, value=role) for role, points in clicks.items()]
+
+
+@pytest.mark.parametrize("levels", [(25, 215, 110), (25, 215, 150), (240, 200, 90), (25, 80, 160)])
+def test_plain_rim_on_an_unresolved_core_gets_no_number(levels):
+    result = run_decarb(render_plain_rim(levels), pixel_size_um=1, limits=["total_depth_um<=20"])
+    assert result.images[0].total_depth_um is None and result.specimens[0].verdict == "inconclusive"
+
+
+def test_clicks_measure_a_rim_on_an_unresolved_core():
+    clicks = teach_roles(
+        mount=[(100, 40), (400, 60), (700, 30)],
+        ferrite=[(100, 130), (400, 120), (700, 140)],
+        core=[(100, 300), (400, 500), (700, 250)],
+    )
+    field = measure_image(render_plain_rim((25, 215, 110)), clicks)
+    assert (field.route, field.total_depth_um) == ("clicks", pytest.approx(60, abs=2))
+
+
+def test_label_image_gives_the_depths_and_one_without_ferrite_none():
+    image = render_steel(PROFILES["ramp"][0])
+    labels = np.select([image == 25, image == 205], [1, 2], 3)
+    field = measure_image(image, labels=[labels])
+    assert (field.complete_depth_um, field.total_depth_um) == pytest.approx((70, 230), rel=0.05)
+    labels[(labels == 2) & (np.indices(labels.shape)[1] > 20)] = 3
+    assert "No ferrite" in measure_image(image, labels=[labels]).cause

@@ -9,7 +9,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import nital
-from nital.analyses.layers.definition import LayerAnalysis, LayerRecipe, run_layers
+from nital.analyses.layers.definition import LayerAnalysis, LayerRecipe, run_layers, train_layers
 from nital.cli.main import create_app
 from nital.image.lazy import LazyArray
 from nital.measure.readings import estimate_mean
@@ -199,8 +199,8 @@ def test_tools_drag_delete_and_add():
     assert deleted.estimates["layer_1_thickness_um"].count == count - 1
 
     lines = [Correction(tool="add", points=[(50, 50), (50, 50 + length)]) for length in range(10, 15)]
-    (layer,) = measure_image(np.full((100, 100), 128, np.uint8), lines).layers
-    assert layer["thickness_um_interval"] == pytest.approx((12 - 1.963, 12 + 1.963), abs=1e-3)
+    estimate = measure_image(np.full((100, 100), 128, np.uint8), lines).estimates["layer_1_thickness_um"]
+    assert estimate.sampling == pytest.approx((12 - 1.963, 12 + 1.963), abs=1e-3)
 
 
 def test_fields_with_different_layers_are_not_pooled():
@@ -240,3 +240,86 @@ def test_command_writes_layers_and_readings(tmp_path, monkeypatch):
     specimen = json.loads((tmp_path / "out/results.json").read_bytes())["specimens"][0]
     assert (specimen["layers"][0]["thickness_um"], specimen["verdict"]) == (pytest.approx(10, abs=0.1), "pass")
     assert len((tmp_path / "out/readings.csv").read_text(encoding="utf-8").splitlines()) > 40
+
+
+def teach_regions(*depths):
+    """Three clicks at each of these rows: the mount, the layers and the substrate."""
+    roles = "mount", *(f"layer {number}" for number in range(1, len(depths) - 1)), "substrate"
+    return [
+        Correction(tool="teach", points=[(x, 180 + depth) for x in (60, 240, 420)], value=role)
+        for role, depth in zip(roles, depths, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    "levels", [(200, 60, 130, 200), (30, 150, 90, 150), (30, 180, 170, 160)], ids=["mount", "layer", "faint"]
+)
+def test_clicks_outline_regions_that_look_alike(levels):
+    image = render_bands(ROWS, [-40, -10, 40], levels, 1, 3)
+    cv2.putText(image, "Coating 7", (150, 200), cv2.FONT_HERSHEY_SIMPLEX, 0.8, 255, 2)
+    field = measure_image(image, teach_regions(-90, -25, 30, 100))
+    assert field.route == "clicks"
+    assert [layer["thickness_um"] for layer in field.layers] == pytest.approx([30, 50], abs=1)
+
+
+def test_clicks_out_of_order_or_with_a_missing_layer_get_a_cause():
+    image = render_bands(ROWS, [-40, -10, 40], (30, 150, 90, 200))
+    assert "do not lie in order" in measure_image(image, teach_regions(-90, 30, -25, 100)).cause
+    mount, _, inner, substrate = teach_regions(-90, -25, 30, 100)
+    assert "layer 1 has no click" in measure_image(image, [mount, inner, substrate]).cause
+
+
+def test_model_taught_on_one_field_measures_another():
+    taught, other = (render_bands(get_sloping_depth(a), [0, t], (200, 60, 130), 1, 3) for a, t in ((0, 40), (20, 25)))
+    adjustment = Adjustment(corrections=tuple(teach_regions(-60, 20, 100)))
+    field = measure_image(other, model=train_layers(taught, adjustments=lambda ref: adjustment))
+    assert (field.route, field.layers[0]["thickness_um"]) == ("model", pytest.approx(25, abs=1))
+
+
+def test_label_image_with_stray_patches_gives_its_layers():
+    labels = 1 + np.digitize(get_sloping_depth(30), [0, 20, 50])
+    labels[300:330, 300:330], labels[20:40, 20:40] = 2, 4
+    options = {"labels": [labels], "classes": ["Mount", "layer 1", "layer 2", "substrate"]}
+    assert get_thicknesses(np.full(labels.shape, 128, np.uint8), **options) == pytest.approx([20, 30], abs=0.3)
+
+
+def test_normals_do_not_fan_out_on_a_rough_coating():
+    depth = ROWS + 6 * np.sin(COLUMNS / 15)
+    readings = run_layers(render_bands(depth, [-70, 80], (30, 220, 140), 1, 3)).to_dataframe("objects")
+    assert list(readings.thickness_px) == pytest.approx([150] * len(readings), abs=1.5)
+
+
+def test_own_readings_replace_the_automatic_ones_each_on_its_layer():
+    image = render_bands(ROWS, [0, 20], (30, 220, 140))
+    lines = [
+        Correction(tool="add", points=[(x, top), (x, top + length)], value=layer)
+        for layer, top, length in (("layer 1", 20, 89), ("layer 2", 200, 40))
+        for x in range(50, 450, 80)
+    ]
+    field = measure_image(image, lines)
+    assert (field.route, field.total_thickness_um) == ("own readings", pytest.approx(129))
+    assert [layer["thickness_um"] for layer in field.layers] == [89, 40]
+    assert measure_image(image, lines[:5], keep_automatic=True).route == "automatic and own readings"
+    deleted = measure_image(image, [*lines, Correction(tool="delete", points=[(52, 210)])]).estimates
+    assert (deleted["layer_1_thickness_um"].count, deleted["layer_2_thickness_um"].count) == (5, 4)
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [("min_thickness_um>=10", "fail"), ("thickness_um>=10", "inconclusive")])
+def test_sheet_with_a_bare_face_does_not_pass(limit, verdict):
+    image = render_bands(ROWS, [-90, -75, 90], (30, 220, 140, 30), 1, 3)
+    assert run_layers(image, pixel_size_um=1, limits=[limit]).specimens[0].verdict == verdict
+
+
+def test_limit_must_name_its_layer_where_there_are_several():
+    image = render_bands(ROWS, [0, 20, 50], (30, 220, 90, 160), 1, 3)
+    plain, named = (
+        run_layers(image, pixel_size_um=1, limits=[f"{name}>=5"]).specimens[0]
+        for name in ("thickness_um", "layer_1_thickness_um")
+    )
+    assert (plain.verdict, named.verdict) == ("inconclusive", "pass") and "must name its layer" in plain.cause
+
+
+def test_layer_count_drops_a_sliver_in_the_mount_and_keeps_the_coating():
+    image = render_bands(ROWS, [-25, 0, 60], (30, 55, 120, 200), 1, 2)
+    assert "in doubt" in measure_image(image).cause
+    assert get_thicknesses(image, layer_count=1) == pytest.approx([60], abs=0.5)

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import nital
 from nital.cli.main import create_app
 from nital.image.lazy import LazyArray
+from nital.image.perturbation import perturb_image
 from nital.measure.estimate import Estimate
 from nital.report.overlay import Overlay
 from nital.results.quantity import Quantity
@@ -20,7 +21,6 @@ from nital.runs.corrections import Correction, Segmentation
 from nital.runs.definition import Measurement
 from nital.runs.fields import Adjustment
 from nital.runs.roles import Role, RoleAnalysis
-from nital.runs.self_check import perturb_image
 from nital.segmentation.class_map import ClassMap
 
 CLICKS = {"stain": [(40, 40), (120, 120), (200, 40)], "metal": [(80, 80), (160, 160), (80, 160)]}

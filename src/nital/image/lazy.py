@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nital.image.tiles import Window, split_tiles
+from nital.image.tiles import Window, get_full_window, split_tiles
 
 BLOCK = 2048
 
@@ -63,6 +63,13 @@ def map_pixels(function: Callable[[np.ndarray], np.ndarray], array: Any) -> Any:
         return function(array)
     sample = function(np.zeros((1, 1, *array.shape[2:]), array.dtype))
     return LazyArray((*array.shape[:2], *sample.shape[2:]), sample.dtype, _MappedReader(function, array))
+
+
+def map_windows(read: Callable[[Window], np.ndarray], like: Any, dtype: type) -> Any:
+    """A 2-D array from a picklable function of a window: evaluated now, or on each read if `like` is lazy."""
+    if isinstance(like, LazyArray):
+        return LazyArray(like.shape[:2], np.dtype(dtype), read)
+    return read(get_full_window(like.shape))
 
 
 def intersect_masks(first: Any, second: Any) -> Any:

@@ -9,7 +9,9 @@ from nital.errors import NotMeasurableError
 
 THRESHOLDS = np.array([0.1, 0.9])
 """The shares of the core's pearlite at which the complete and the total depth end."""
-MIN_CORE_SHARE = 0.03
+MIN_CORE_SHARE, MAX_CORE_SHARE = 0.03, 0.9
+MAX_SURFACE_EXCESS = 0.3
+"""Of the core's share, by which the metal near the surface may exceed it."""
 MAX_TOTAL_DEPTH_SHARE = 0.62
 MAX_CORE_RISE = 0.05
 MAX_RELATIVE_HALF_WIDTH = 0.5
@@ -20,6 +22,8 @@ TOO_DEEP = (
 NO_PEARLITE = (
     "No pearlite was found: the metal is not an etched carbon steel, or the decarburisation is deeper than the field."
 )
+NO_FERRITE = "No ferrite was found at any depth, so a loss of carbon could not have been seen."
+ENRICHED = "The metal near the surface is darker than the core, as in a carburised or nitrided case or under scale."
 UNCERTAIN = (
     "Pearlite is too coarse or too uneven for this length of surface: the depths are uncertain by {:.0%} of the total "
     "depth. Use a lower magnification, or stitch fields along the surface."
@@ -51,6 +55,8 @@ def measure_depths(pearlite_counts: np.ndarray, counts: np.ndarray) -> DepthProf
     core_share = float(shares[core_start:].mean())
     if core_share < MIN_CORE_SHARE:
         raise NotMeasurableError(NO_PEARLITE)
+    if shares.min() > MAX_CORE_SHARE:
+        raise NotMeasurableError(NO_FERRITE)
 
     def compare_rows(first: slice, second: slice) -> tuple[float, float]:
         """How much more pearlite the second rows have, and the standard error of that over segments."""
@@ -60,6 +66,10 @@ def measure_depths(pearlite_counts: np.ndarray, counts: np.ndarray) -> DepthProf
         error = float(rises.std(ddof=1)) / math.sqrt(len(rises)) if len(rises) > 1 else 0
         return float(shares[second].mean() - shares[first].mean()), error
 
+    for stop in row_count // 3, row_count // 12:
+        loss, error = compare_rows(slice(0, stop), slice(core_start, None))
+        if -loss > max(MAX_SURFACE_EXCESS * core_share, 3 * error):
+            raise NotMeasurableError(ENRICHED)
     rise, error = compare_rows(slice(core_start, core_middle), slice(core_middle, None))
     depths, half_widths = _fit_depths(shares / core_share)
     if rise > max(MAX_CORE_RISE * core_share, 3.5 * error) or depths[1] > MAX_TOTAL_DEPTH_SHARE * row_count:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from nital.measure.curves import compute_arc_length, compute_normals, intersect_curve, smooth_curve
+from nital.measure.estimate import Estimate
+from nital.measure.readings import estimate_mean
 
 READING_COUNT = 256
 READING_PITCH_PX = 8, 32
 BARE_THICKNESS_PX = 2
+GROUP_COUNT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,8 @@ def measure_face(face: Face) -> Readings:
     substrate = face.interfaces[-1]
     pitch = compute_arc_length(substrate)[-1] / len(substrate)
     spans = np.linalg.norm(face.interfaces[0] - substrate, axis=1)
-    sigma = min(max(2 * float(np.median(spans)), 25) / pitch, len(substrate) / 12)
+    # Normals to a line that is smoothed over less than the thickness fan out and cross.
+    sigma = min(max(2 * float(np.median(spans)), 25) / pitch, len(substrate) / (12 if face.is_closed else 2))
     smoothed = smooth_curve(substrate, sigma, face.is_closed)
     normals = compute_normals(smoothed, face.is_closed)
     normals *= np.sign(((face.interfaces[0] - substrate) * normals).sum())
@@ -57,3 +61,11 @@ def measure_face(face: Face) -> Readings:
         thickness[np.abs(thickness) > 2 * spans.max() + BARE_THICKNESS_PX] = np.nan
         heights[:, index] = heights[:, index + 1] + np.where(thickness < BARE_THICKNESS_PX, 0, thickness)
     return Readings(compute_arc_length(smoothed)[indices], origins[:, None] + heights[..., None] * normals[:, None])
+
+
+def estimate_thickness(readings: np.ndarray) -> tuple[Estimate, Estimate, Estimate]:
+    """The mean, minimum and maximum of consecutive readings. NaN ones do not count."""
+    if not (readings := readings[np.isfinite(readings)]).size:
+        return (Estimate(cause="A layer has no reading."),) * 3
+    low, high = (Estimate(value=float(value), count=len(readings)) for value in (readings.min(), readings.max()))
+    return estimate_mean(readings, group_count=GROUP_COUNT), low, high

@@ -6,9 +6,6 @@ import numpy as np
 
 from nital.measure.estimate import Estimate, get_t_quantile
 
-MAX_CLICK_DISTANCE_PX = 30
-"""A click deletes the nearest reading within this distance."""
-
 
 def estimate_mean(readings: np.ndarray, min_half_width: float = 0, group_count: int | None = None) -> Estimate:
     """The mean with the interval t s / sqrt(n), which is at least `min_half_width` on each side.

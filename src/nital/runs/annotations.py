@@ -47,7 +47,8 @@ class Annotations:
         """uint8 numbers into `roles` from 1, with the points drawn over the label image."""
         labels = np.zeros(image.shape, np.uint8)
         if self.mapping and (source := self.label_sources.get(image.id)) is not None:
-            check_label_shape(stored := read_label_image(source).pixels, image)
+            stored = read_label_image(source, image_shape=image.shape, mapping=self.mapping).pixels
+            check_label_shape(stored, image)
             numbers = [0, *(self.roles.index(name) + 1 for name in self.mapping.class_names)]
             labels = np.array(numbers, np.uint8)[self.mapping.apply(stored)]
         check_inside(points := self.points.get(image.id, []), image.shape)

@@ -23,12 +23,16 @@ TEACH = "teach"
 
 
 class Correction(Settings):
-    """One use of the tool of that name, at (x, y) in the image's own pixels. `value` is one of the tool's choices."""
+    """One use of the tool of that name, at (x, y) in the image's own pixels. `value` is one of the tool's choices.
+
+    `name` is what a person calls the thing drawn.
+    """
 
     tool: str
     points: tuple[tuple[int, int], ...] = Field(min_length=1)
     radius_px: int = Field(default=0, ge=0)
     value: str | None = None
+    name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,16 +69,18 @@ class Tool:
     """An editing tool. `apply` gets consecutive uses of it, and must be picklable and leave its arguments unchanged.
 
     The `gesture` gives the points: "click" one, "line" the two ends of a drag, "stroke" a path with a radius,
-    and "outline" a closed path. One that `needs_result` does nothing on an image that was refused.
+    "outline" a closed path, and "points" `point_count` clicks (any number for 0). A tool that `needs_result` does
+    nothing on an image that was refused.
     """
 
     name: str
     label: str
-    gesture: Literal["click", "line", "stroke", "outline"]
+    gesture: Literal["click", "line", "stroke", "outline", "points"]
     hint: str
     apply: Callable[[Micrograph, Segmentation, Sequence[Correction]], Segmentation]
     choices: tuple[str, ...] = ()
     needs_result: bool = True
+    point_count: int = 0
 
 
 def apply_corrections(

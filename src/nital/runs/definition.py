@@ -8,6 +8,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
+from nital.image.perturbation import ZOOM
 from nital.image.tiles import Window
 from nital.io.depth import Depth
 from nital.io.hashing import hash_file
@@ -30,6 +32,7 @@ from nital.report.page import Section
 from nital.results.quantity import Quantity
 from nital.results.schema import Chart, ImageResult, LimitCheck, ModelRecord, ResultTable, RunResult, Verdict
 from nital.runs.corrections import Correction, Segmentation, Tool
+from nital.runs.fields import Field
 from nital.runs.mosaic import TilePlan
 from nital.runs.recipe import Recipe
 from nital.runs.registry import register_definition
@@ -84,6 +87,7 @@ class AnalysisDefinition[Options: Recipe](ABC):
     """Whether the loader takes mount, empty corners and annotations out of the image's valid area."""
     check_tolerances: ClassVar[Mapping[str, Tolerance]] = {}
     """By quantity, how far an automatic result may move in the pipeline's check. With none, there is no check."""
+    check_zoom: ClassVar[Fraction] = ZOOM
 
     title: str
     quantities: Sequence[Quantity]
@@ -125,6 +129,10 @@ class AnalysisDefinition[Options: Recipe](ABC):
 
     def prepare_run(self, sources: Sequence[Any]) -> Any:
         """Called once with all inputs, before any is measured. What it returns joins the run's settings."""
+        return None
+
+    def prepare_specimens(self, fields: Sequence[Field], specimens: Mapping[str, str]) -> Any:
+        """Called after `prepare_run`, with each image id's specimen. What it returns joins the run's settings."""
         return None
 
     def read(self, source: Any, options: ReadOptions, **scales: Any) -> Micrograph:

@@ -1,6 +1,6 @@
 """Labelling an image that does not fit in memory, tile by tile, with its grains joined across the seams."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,8 +26,8 @@ SEAM_PX = 32  # neighbours are compared this far to each side of their seam
 class TilePlan:
     """`label` gives 2-D layers over `tile.outer`, one of them "labels". It must be picklable.
 
-    With a `margin`, the labels are int32 grains numbered within each tile, and are joined. `data` and `route` become
-    the segmentation's.
+    With a `margin`, the labels are int32 grains numbered within each tile, and are joined. `data`, `route` and
+    `method_errors` become the segmentation's.
     """
 
     label: Callable[[Tile], dict[str, np.ndarray]]
@@ -35,6 +35,7 @@ class TilePlan:
     warnings: tuple[str, ...] = ()
     data: Any = None
     route: str | None = None
+    method_errors: Mapping[str, float] | None = None
 
 
 def label_mosaic(shape: tuple[int, int], plan: TilePlan, directory: Path, workers: Workers) -> dict[str, LazyArray]:

@@ -12,6 +12,7 @@ import numpy as np
 from nital.errors import NotMeasurableError
 from nital.image.lazy import LazyArray
 from nital.image.micrograph import Micrograph
+from nital.image.perturbation import UNSTABLE, perturb_image
 from nital.image.tiles import Window, get_window_shape
 from nital.io.calibration.scale import NO_SCALE
 from nital.measure.bands import count_nonzero
@@ -34,7 +35,7 @@ from nital.runs.fields import Adjustment, load_image
 from nital.runs.grouping import mark_duplicates
 from nital.runs.inspection import inspect_field
 from nital.runs.mosaic import label_mosaic
-from nital.runs.self_check import UNSTABLE, add_method_errors, compare_estimates, perturb_image
+from nital.runs.self_check import add_method_errors, compare_estimates
 from nital.runs.workers import LocalWorkers, Workers
 
 
@@ -79,7 +80,9 @@ def _segment_image(
     if plan is None or tile_directory is None:
         return definition.segment_clicks(image, clicks) if clicks else definition.segment(image)
     layers = label_mosaic(image.shape, plan, tile_directory, workers or LocalWorkers())
-    return Segmentation(layers.pop("labels"), plan.warnings, layers, data=plan.data, route=plan.route)
+    return Segmentation(
+        layers.pop("labels"), plan.warnings, layers, data=plan.data, route=plan.route, method_errors=plan.method_errors
+    )
 
 
 def _check_segmentation(
@@ -93,7 +96,7 @@ def _check_segmentation(
     image = replace(image, pixel_size_um=image.pixel_size_um or 1.0)
     if (measurement := definition.measure(image, segmentation)).cause:
         return {}
-    copy = perturb_image(image)
+    copy = perturb_image(image, definition.check_zoom)
     try:
         copy_segmentation = _segment_image(definition, copy, tile_directory and tile_directory / "check", workers)
         copy_estimates = definition.measure(copy, copy_segmentation).estimates

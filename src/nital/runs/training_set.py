@@ -13,6 +13,7 @@ from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
 from nital.io.calibration.scale import resolve_objective
 from nital.io.depth import Depth
+from nital.io.label_mapping import LabelMapping
 from nital.io.labels import infer_training_mapping, pair_labels, read_label_image
 from nital.io.options import ReadOptions
 from nital.io.reading import read_micrograph
@@ -84,13 +85,13 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self.fields)
 
-    def read(self, index: int) -> TrainingImage:
-        """Read and check one image and its labels. Nothing is cached."""
+    def read(self, index: int, mapping: LabelMapping | None = None) -> TrainingImage:
+        """Read and check one image and its labels. Nothing is cached. `mapping` numbers the shapes of a ROI file."""
         field = self.fields[index]
         image, points, labels = self._read_image(field), self._points_by_image.get(field.ref.id, []), None
         check_inside(points, image.shape)
         if (source := self.label_sources.get(field.ref.id)) is not None:
-            labels = read_label_image(source).pixels
+            labels = read_label_image(source, image_shape=image.shape, mapping=mapping).pixels
             check_label_shape(labels, image)
         if not self.options.keep_mount:
             image = self._exclude_unlabelled_mount(image, labels, points)
@@ -167,7 +168,7 @@ def load_examples(
         raise NitalError(f"Each class needs its own name, but they are {', '.join(names)}.")
 
     def load_example(index: int) -> Example:
-        item = training_set.read(index)
+        item = training_set.read(index, mapping)
         numbers = mapping.apply(item.labels) if mapping and item.labels is not None else None
         return Example.from_labels(item.image, numbers, item.points, names)
 

@@ -16,10 +16,14 @@ COATINGS: tuple[Coating, ...] = "plated", "duplex", "sprayed", "oxide", "coloure
 
 @dataclass(frozen=True, eq=False)
 class SimulatedSection:
-    """`values_px` are the true mean thicknesses from the surface inwards, or the complete and total depth."""
+    """`values_px` are the true mean thicknesses from the surface inwards, or the complete and total depth.
+
+    `regions` is 0 in the mount and in the scale on decarburised steel, and rises by one at each interface inwards.
+    """
 
     pixels: np.ndarray
     values_px: tuple[float, ...]
+    regions: np.ndarray
 
 
 def simulate_coating(shape: Shape = (600, 800), seed: int = 0, coating: Coating = "plated") -> SimulatedSection:
@@ -69,13 +73,15 @@ def simulate_coating(shape: Shape = (600, 800), seed: int = 0, coating: Coating 
     is_sprayed = coating == "sprayed"
     depth = depth + (0.008 * size if is_sprayed else rng.uniform(0, 2)) * draw_roughness(rng.uniform(15, 40))
     thicknesses: list[float] = []
+    regions = (depth > 0).astype(np.uint8)
     for mean, material in layers:
         local = mean * (1 + 0.08 * draw_roughness(size / 4) + (0.05 if is_sprayed else 0.015) * draw_roughness(15))
         surface = _blend(surface, material, depth)
         is_whole = np.abs(depth + mean / 2) < 1
         thicknesses.insert(0, float(local[is_whole].mean()))
         depth = depth + local
-    return SimulatedSection(_mount_specimen(surface, depth, draw_roughness, rng), tuple(thicknesses))
+        regions += depth > 0
+    return SimulatedSection(_mount_specimen(surface, depth, draw_roughness, rng), tuple(thicknesses), regions)
 
 
 def simulate_decarburisation(shape: Shape = (900, 1200), seed: int = 0, depth_share: float = 0.25) -> SimulatedSection:
@@ -108,12 +114,12 @@ def simulate_decarburisation(shape: Shape = (900, 1200), seed: int = 0, depth_sh
     start, exponent = end * rng.uniform(0.2, 0.6), rng.uniform(1, 1.6)
     progress = np.clip((depth - start) / (end - start), 0, 1) if end else np.ones(shape)
     steel = _draw_steel(shape, rng.uniform(0.3, 0.75) * (1 - (1 - progress) ** exponent), rng.uniform(8, 16), rng)
-    surface = _tint(steel)
+    surface, regions = _tint(steel), (depth > 0).astype(np.uint8)
     if rng.random() < 0.6:
         surface = _blend(surface, _tint(_draw_scale(shape, rng)), depth)
         depth = depth + rng.uniform(8, 35) * np.maximum(1 + 0.25 * draw_roughness(60), 0)
     depths = (start + (end - start) * (1 - (1 - share) ** (1 / exponent)) for share in (0.1, 0.9))
-    return SimulatedSection(_mount_specimen(surface, depth, draw_roughness, rng), tuple(depths))
+    return SimulatedSection(_mount_specimen(surface, depth, draw_roughness, rng), tuple(depths), regions)
 
 
 class _Roughness:

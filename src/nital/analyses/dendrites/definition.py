@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nital.analyses.readings import MAX_CLICK_DISTANCE_PX
 from nital.errors import NotMeasurableError
 from nital.image.drawing import draw_polygons
 from nital.image.micrograph import Micrograph
 from nital.measure.curves import compute_segment_distances
 from nital.measure.estimate import Estimate, get_t_quantile
-from nital.measure.readings import MAX_CLICK_DISTANCE_PX, estimate_mean
+from nital.measure.readings import estimate_mean
 from nital.report.overlay import Overlay
 from nital.report.palette import BAD, BOUNDARY
 from nital.results.quantity import Quantity

@@ -24,6 +24,9 @@ MIN_REGION_DEPTH_PX = 3.5
 MIN_BAND_HALF_WIDTH = 0.06
 """Of the field's size. A narrower band is a crack, a gap or a thin layer, and not the mount."""
 MAX_BASELINE_COUNT = 8
+MAX_ROUGHNESS, MAX_SLOPE_CHANGE = 0.025, 1.0
+"""Of a boundary that is replaced by a parabola; the roughness is relative to its length."""
+_FRAME_PX = 2  # a thin border around the picture is no boundary
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -39,11 +42,15 @@ class Baseline:
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """`baselines` are in image pixels. `distance_px` is to the nearest of them, on a grid of `step_px`."""
+    """`baselines` are in image pixels. `distance_px` is to the nearest of them, on a grid of `step_px`.
+
+    `face_count` includes the baselines beyond `MAX_BASELINE_COUNT`.
+    """
 
     baselines: list[Baseline]
     distance_px: np.ndarray
     step_px: int
+    face_count: int
 
 
 def find_outline(image: Micrograph, is_single: bool = False) -> Outline | None:
@@ -51,9 +58,7 @@ def find_outline(image: Micrograph, is_single: bool = False) -> Outline | None:
 
     With `is_single`, only the longest baseline is kept, so that its strip reaches past the others.
     """
-    step = max(
-        1, min(round(math.sqrt(math.prod(image.shape) / OVERVIEW_AREA_PX)), min(image.shape) // MIN_OVERVIEW_SIDE_PX)
-    )
+    step = _get_step_px(image.shape)
     if min(image.shape) < 32:
         return None
     features = _compute_features(image, step)
@@ -64,14 +69,34 @@ def find_outline(image: Micrograph, is_single: bool = False) -> Outline | None:
     if score < MIN_SCORE:
         return None
     baselines = sorted(baselines, key=lambda baseline: -baseline.length)[: 1 if is_single else None]
-    canvas = np.ones(features[0].shape, np.uint8)
+    baselines = [_straighten_baseline(baseline, features[0].shape) for baseline in baselines]
+    return _build_outline(baselines, features[0].shape, step)
+
+
+def build_straight_outline(shape: tuple[int, int], point: np.ndarray, normal: np.ndarray) -> Outline:
+    """Along the line through `point` (x, y) that has this unit `normal`."""
+    step = _get_step_px(shape)
+    overview_shape = -(-shape[0] // step), -(-shape[1] // step)
+    line = _draw_parabola(overview_shape, point / step, normal[::-1] * (1, -1), np.zeros(1))
+    return _build_outline([line], overview_shape, step)
+
+
+def _get_step_px(shape: tuple[int, int]) -> int:
+    return max(1, min(round(math.sqrt(math.prod(shape) / OVERVIEW_AREA_PX)), min(shape) // MIN_OVERVIEW_SIDE_PX))
+
+
+def _build_outline(baselines: list[Baseline], shape: tuple[int, ...], step: int) -> Outline:
+    canvas = np.ones(shape, np.uint8)
     for baseline in baselines:
         cv2.polylines(canvas, [np.rint(baseline.points).astype(np.int32)], baseline.is_closed, 0)
-    baselines = baselines[:MAX_BASELINE_COUNT]
     return Outline(
-        [Baseline((baseline.points + 0.5) * step - 0.5, baseline.is_closed) for baseline in baselines],
+        [
+            Baseline((baseline.points + 0.5) * step - 0.5, baseline.is_closed)
+            for baseline in baselines[:MAX_BASELINE_COUNT]
+        ],
         step * cv2.distanceTransform(canvas, cv2.DIST_L2, cv2.DIST_MASK_PRECISE),
         step,
+        len(baselines),
     )
 
 
@@ -169,7 +194,7 @@ def _iter_boundaries(region: np.ndarray) -> Iterator[Baseline]:
     """The region's contours without their parts along the frame."""
     for contour in cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
         points = contour[:, 0].astype(float)
-        is_inner = ((points > 0) & (points < np.subtract(region.shape[::-1], 1))).all(1)
+        is_inner = ((points > _FRAME_PX) & (points < np.subtract(region.shape[::-1], 1 + _FRAME_PX))).all(1)
         if is_inner.all():
             yield Baseline(points, True)
             continue
@@ -195,3 +220,32 @@ def _smooth_boundary(boundary: Baseline, size: float) -> Baseline:
         smoothed = smooth_curve(points, min(sigma, len(points) / 12), boundary.is_closed)
         distances = np.hypot(*(smoothed - points).T)
     return Baseline(smoothed, boundary.is_closed)
+
+
+def _straighten_baseline(baseline: Baseline, shape: tuple[int, ...]) -> Baseline:
+    """A parabola from frame to frame, where one fits: its normals do not follow the roughness of one interface."""
+    if baseline.is_closed:
+        return baseline
+    centre = baseline.points.mean(0)
+    tangent = np.linalg.eigh(np.cov(baseline.points.T))[1][:, 1]
+    along, across = ((baseline.points - centre) @ axis for axis in (tangent, tangent[::-1] * (-1, 1)))
+    for degree, tolerance in (1, 0.012), (2, MAX_ROUGHNESS):
+        weights = np.ones(len(along))
+        for _ in range(4):
+            coefficients = np.polyfit(along, across, degree, w=weights)
+            distances = np.abs(across - np.polyval(coefficients, along))
+            weights = 1 / (1 + (distances / (2 * np.median(distances) + 0.5)) ** 2)
+        is_gentle = np.ptp(np.polyval(np.polyder(coefficients), along)) < MAX_SLOPE_CHANGE
+        if is_gentle and np.quantile(distances, 0.75) < tolerance * min(np.ptp(along), 2 * min(shape)):
+            return _draw_parabola(shape, centre, tangent, coefficients)
+    return baseline
+
+
+def _draw_parabola(
+    shape: tuple[int, ...], centre: np.ndarray, tangent: np.ndarray, coefficients: np.ndarray
+) -> Baseline:
+    """Its part within a frame of `shape`."""
+    along = np.arange(-math.hypot(*shape), math.hypot(*shape), 0.5)
+    points = centre + np.outer(along, tangent) + np.outer(np.polyval(coefficients, along), tangent[::-1] * (-1, 1))
+    runs = split_runs(((points > -0.5) & (points < np.subtract(shape[::-1], 0.5))).all(1))
+    return Baseline(points[max(runs, key=lambda run: run.stop - run.start)], False)

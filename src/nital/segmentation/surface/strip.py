@@ -19,8 +19,6 @@ COLUMN_COUNT = 512
 MAX_COLUMN_COUNT = 4096
 MAX_COLUMN_PITCH_PX = 8
 MAX_ROW_COUNT = 4096
-MIN_LIGHT_VARIATION = 0.05
-_LIGHT_BLOCK_COUNT = 16
 _BLOCK_PX = 2048
 
 
@@ -80,7 +78,7 @@ class Strip:
 
 
 def unroll_image(image: Micrograph, outline: Outline, baseline: Baseline) -> Strip:
-    grid = _build_grid(outline, baseline, image.shape)
+    grid = build_grid(outline, baseline, image.shape)
     features = np.zeros((*grid.valid.shape, 4 if image.is_colour else 2), np.uint8)
     valid = np.zeros_like(grid.valid)
     for block, window, positions in grid.iter_blocks(image.shape):
@@ -98,29 +96,7 @@ def unroll_image(image: Micrograph, outline: Outline, baseline: Baseline) -> Str
         is_valid = cv2.remap(part.get_valid_mask().view(np.uint8), positions, None, cv2.INTER_NEAREST)
         valid[block] = grid.valid[block] & is_valid.view(bool)
     grid.valid[:] = valid
-    if (gains := _estimate_gains(grid, features[..., GREY])) is not None:
-        features[..., GREY] = cv2.convertScaleAbs(features[..., GREY] * gains[:, None])
     return Strip(grid, features)
-
-
-def _estimate_gains(grid: Grid, grey: np.ndarray) -> np.ndarray | None:
-    """float32 factors that even out the light along the baseline; None if it is even, or varies with the structure."""
-    blocks = np.array_split(np.arange(len(grey)), min(len(grey), _LIGHT_BLOCK_COUNT))
-    levels = np.zeros((2, len(blocks)))
-    for side, rows in enumerate(
-        np.s_[max(0, grid.baseline_row - 200) : grid.baseline_row, grid.baseline_row : grid.baseline_row + 200]
-    ):
-        for index, columns in enumerate(blocks):
-            values = np.sort(grey[columns, rows][grid.valid[columns, rows]], kind="stable")
-            levels[side, index] = values[int(0.8 * len(values))] if len(values) > 40 * len(columns) else 0
-    levels = levels[levels.sum(1).argmax()]
-    if (is_measured := levels > 0).sum() < 0.75 * _LIGHT_BLOCK_COUNT:
-        return None
-    centres, levels = np.array([columns.mean() for columns in blocks])[is_measured], np.log(levels[is_measured])
-    fit = np.polynomial.Polynomial.fit(centres, levels, 4 if grid.is_closed else 2)
-    if np.ptp(fit(centres)) < MIN_LIGHT_VARIATION or np.abs(levels - fit(centres)).max() > 0.25 * np.ptp(levels):
-        return None
-    return np.exp(levels.mean() - fit(np.arange(len(grey)).clip(centres[0], centres[-1]))).astype(np.float32)
 
 
 def _compute_positions(origins: np.ndarray, normals: np.ndarray, depths: np.ndarray) -> np.ndarray:
@@ -128,7 +104,7 @@ def _compute_positions(origins: np.ndarray, normals: np.ndarray, depths: np.ndar
     return cv2.merge([origins[:, axis, None] + normals[:, axis, None] * depths for axis in (0, 1)])
 
 
-def _build_grid(outline: Outline, baseline: Baseline, shape: tuple[int, int]) -> Grid:
+def build_grid(outline: Outline, baseline: Baseline, shape: tuple[int, int]) -> Grid:
     """Each normal ends at the frame, or where another part of the outline is nearer, as in the middle of a wire."""
     pitch = max(1, min(baseline.length / COLUMN_COUNT, MAX_COLUMN_PITCH_PX), baseline.length / MAX_COLUMN_COUNT)
     points = resample_curve(baseline.points, pitch, baseline.is_closed)

@@ -1,14 +1,17 @@
 """One interface traced through a strip. A path gives, for each column, the first row beneath the interface."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from nital.kernels import compile_kernel
-from nital.segmentation.surface.strip import GREY, TEXTURE, Strip
+from nital.segmentation.surface.strip import GREY, TEXTURE, Grid, Strip
 
 ROUGHNESS_COST = 6.0
 EDGE_WEIGHT = 4.0
 MAX_LOG_RATIO = 3.0
+MARKED_STIFFNESS = 2.5
 
 _MATRIX_QUANTILE = 0.8
 _LEVELS = np.arange(256)
@@ -35,17 +38,30 @@ def trace_interface(strip: Strip, path: np.ndarray, upper: np.ndarray, lower: np
                 _compute_evidence_limit(strip, log_ratios, *rows_above),
             ]
         )
-        means = above @ _LEVELS, below @ _LEVELS
-        variance = (above + below) @ _LEVELS**2 - means[0] ** 2 - means[1] ** 2
-        step = means[1] - means[0]
-        step[TEXTURE] = variance[TEXTURE] = 0
-        edge_weights = step / (step @ step + variance.sum() + 1)
+        edge_weights = _compute_edge_weights(above, below)
         low, high = np.clip(path - window, upper, lower), np.clip(path + window, upper, lower)
         previous = path
         path = _trace_path(strip, log_ratios, limits, edge_weights, (low, high), (upper, lower))
         if np.abs(path - previous).mean() < 0.3:
             break
     return path
+
+
+def _compute_edge_weights(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """By channel, such that the usual step between regions of these histograms scores about 1."""
+    means = above @ _LEVELS, below @ _LEVELS
+    variance = (above + below) @ _LEVELS**2 - means[0] ** 2 - means[1] ** 2
+    step = means[1] - means[0]
+    step[TEXTURE] = variance[TEXTURE] = 0
+    return step / (step @ step + variance.sum() + 1)
+
+
+def trace_regions(
+    strip: Strip, log_ratios: np.ndarray, histograms: Sequence[np.ndarray], low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """The path from row `low` to `high` between two regions that are known to differ, however faintly."""
+    limits, edge_weights = np.array([-MAX_LOG_RATIO, MAX_LOG_RATIO]), _compute_edge_weights(*histograms)
+    return _trace_path(strip, log_ratios, limits, edge_weights, (low, high), (low, high), MARKED_STIFFNESS, exponent=1)
 
 
 def trace_edge(strip: Strip, step: float, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -56,10 +72,12 @@ def trace_edge(strip: Strip, step: float, low: np.ndarray, high: np.ndarray) -> 
     return _trace_path(strip, log_ratios, np.zeros(2), edge_weights, (low, high), (low - 3, high + 3), stiffness=0.1)
 
 
-def trace_levels(strip: Strip, log_ratios: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def trace_levels(
+    strip: Strip, log_ratios: np.ndarray, low: np.ndarray, high: np.ndarray, stiffness: float = 1
+) -> np.ndarray:
     """The path from row `low` to `high` that best separates negative from positive `log_ratios`, whatever the edges."""
     limits, edge_weights = np.array([-MAX_LOG_RATIO, MAX_LOG_RATIO]), np.zeros(len(log_ratios))
-    return _trace_path(strip, log_ratios, limits, edge_weights, (low, high), (low, high))
+    return _trace_path(strip, log_ratios, limits, edge_weights, (low, high), (low, high), stiffness)
 
 
 def _trace_path(
@@ -70,11 +88,12 @@ def _trace_path(
     bounds: tuple[np.ndarray, np.ndarray],
     neighbours: tuple[np.ndarray, np.ndarray],
     stiffness: float = 1,
+    exponent: int = 3,
 ) -> np.ndarray:
     grid = strip.grid
     cost = stiffness * (ROUGHNESS_COST * grid.row_pitch_px / grid.column_pitch_px)
     return _find_best_path(
-        strip.features, grid.valid, log_ratios, limits, edge_weights, *bounds, np.array(neighbours), cost
+        strip.features, grid.valid, log_ratios, limits, edge_weights, *bounds, np.array(neighbours), cost, exponent
     )
 
 
@@ -106,8 +125,21 @@ def refine_path(strip: Strip, path: np.ndarray, upper: np.ndarray, lower: np.nda
         last += 1
     weights = np.maximum(slope[first : last + 1] - 0.3 * slope[peak], 1e-9)
     shift = np.clip(np.average(np.arange(first, last + 1), weights=weights) + 1 - reach, -2, 2)
-    smoothed = gaussian_filter1d(path.astype(float), 1.0, mode="wrap" if strip.grid.is_closed else "nearest")
-    return smoothed + shift - 0.5, float(slope[first : last + 1].sum() / max(slope[peak], 1e-9))
+    return smooth_path(strip.grid, path) + shift, float(slope[first : last + 1].sum() / max(slope[peak], 1e-9))
+
+
+def refine_paths(strip: Strip, paths: Sequence[np.ndarray]) -> tuple[list[np.ndarray], float]:
+    """`refine_path` for each of the ordered `paths`, and the width of the sharpest edge."""
+    bounds = [paths[0] - 2, *paths, paths[-1] + 2]
+    refined, widths = zip(
+        *(refine_path(strip, path, bounds[index], bounds[index + 2]) for index, path in enumerate(paths)), strict=True
+    )
+    return list(np.maximum.accumulate(refined)), min(widths)
+
+
+def smooth_path(grid: Grid, path: np.ndarray) -> np.ndarray:
+    """The fractional rows of the boundary above each of the path's rows."""
+    return gaussian_filter1d(path.astype(float), 1.0, mode="wrap" if grid.is_closed else "nearest") - 0.5
 
 
 def count_levels(strip: Strip, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
@@ -213,6 +245,7 @@ def _find_best_path(
     high: np.ndarray,
     neighbours: np.ndarray,
     roughness_cost: float,
+    exponent: int,
 ) -> np.ndarray:
     """Viterbi's algorithm over rows `low` to `high`, with `roughness_cost` for each row of movement.
 
@@ -248,7 +281,7 @@ def _find_best_path(
                 totals[row - top] -= EDGE_WEIGHT * min(max(edge, 0.0), 1.5 if is_own else 0.75)
             # Cubing mutes weak evidence, such as ferrite that is as bright as the coating above it.
             log_ratio = min(max(log_ratio, limits[0]), limits[1])
-            cost += log_ratio**3 / MAX_LOG_RATIO**2
+            cost += log_ratio**3 / MAX_LOG_RATIO**2 if exponent == 3 else log_ratio
     path = np.empty(column_count, np.int64)
     index = int(totals.argmin())
     for column in range(column_count - 1, -1, -1):
