@@ -76,7 +76,7 @@ def distil_network(network, teacher, draw_images, step_count):
     @torch.no_grad()
     def draw_batch():
         images = draw_images()
-        return [part.numpy() for part in (images.permute(0, 2, 3, 1), *teacher(images))]
+        return [images.permute(0, 2, 3, 1), *teacher(images)]
 
     def compute_loss(*tensors):
         return sum(map(compute_imitation_loss, network.outputs, tensors, tensors[len(network.outputs) :], strict=False))

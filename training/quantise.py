@@ -5,22 +5,20 @@ import copy
 import re
 from pathlib import Path
 
-import numpy as np
 import onnx
 import torch
 from onnxruntime import quantization
 from prune import distil_network, fold_norms, prune_trunk
 from rewrite import rewrite_graph
-from structure import SampleStream
-from structure_images import load_training_images
+from structure import add_pool_arguments, start_sample_pool
 
-from nital.networks.architecture import Encoder, StructureNetwork, UNet
+from nital.networks.architecture import Encoder, StructureNetwork
 from nital.networks.exchange import export_onnx, load_weights, read_weights
-from nital.networks.structure_training import normalise_randomly
+from nital.networks.structure_training import augment_batch
 from nital.segmentation.structure.survey import WINDOW_PX
 
-POOL_SIZE, CALIBRATION_COUNT, BATCH_SIZE = 3000, 256, 6
-ARCHITECTURES = {"encoder": Encoder, "structure": StructureNetwork, "boundaries": lambda: UNet(2)}
+CALIBRATION_COUNT = 256
+ARCHITECTURES = {"encoder": Encoder, "structure": StructureNetwork}
 OPERATORS = ["Conv", "Relu", "Add", "Resize"]
 # ConvNeXt's residual stream has outliers, and outputs need more than 256 levels.
 FLOAT_NODES = ["conv_dw", "stem", r"trunk.*/Add", "surveyor", "describe", "head.3"]
@@ -63,23 +61,20 @@ def main():
     parser.add_argument("input", type=Path, help="the trained ONNX file")
     parser.add_argument("output", type=Path, help="the ONNX file to write")
     parser.add_argument("--steps", type=int, default=2000, help="of training the pruned network to imitate the input")
+    parser.add_argument("--batch-size", type=int, default=48)
+    add_pool_arguments(parser)
     options = parser.parse_args()
-    torch.manual_seed(0)
-    teacher = ARCHITECTURES[options.kind]().to(memory_format=torch.channels_last)
+    torch.manual_seed(options.seed)
+    pool, teacher = start_sample_pool(options), ARCHITECTURES[options.kind]()
     load_weights(teacher, read_weights(options.input.read_bytes()))
-    samples = iter(SampleStream(*load_training_images(options.data, hold_out=False)))
-    pool = torch.from_numpy(np.stack([next(samples)[0][:3] for _ in range(POOL_SIZE)]))
 
-    def draw_images(count=BATCH_SIZE):
-        top, left = torch.randint(pool.shape[-1] - WINDOW_PX + 1, (2,))
-        pixels = pool[torch.randint(POOL_SIZE, (count,)), :, top : top + WINDOW_PX, left : left + WINDOW_PX]
-        images = normalise_randomly(pixels.rot90(int(torch.randint(4, ())), (2, 3)) / 255)
+    def draw_images(count=options.batch_size):
+        images = augment_batch(*pool.draw_batch(count), WINDOW_PX)[0]
         return images[:, : teacher.trunk.stem[0].in_channels].contiguous(memory_format=torch.channels_last)
 
-    network, images = copy.deepcopy(teacher), draw_images(CALIBRATION_COUNT)
+    network, images = copy.deepcopy(teacher), draw_images(CALIBRATION_COUNT).cpu()
     prune_trunk(network.trunk, images)
-    if options.steps:
-        distil_network(network, teacher, draw_images, options.steps)
+    distil_network(network, teacher.to(options.device, memory_format=torch.channels_last), draw_images, options.steps)
     quantise_network(network, images.contiguous(), options.output)
 
 

@@ -57,6 +57,22 @@ class SamplePool:
         return [tensor[indices] for tensor in self.tensors]
 
 
+def start_sample_pool(options):
+    cv2.setNumThreads(0)  # OpenCV's thread pool deadlocks in forked workers
+    with limit_threads(1):
+        stream = SampleStream(*load_training_images(options.data, options.hold_out))
+    loader = DataLoader(stream, CHUNK_SIZE, num_workers=options.workers, multiprocessing_context="fork", in_order=False)
+    return SamplePool(iter(loader), options.pool_size, options.device)
+
+
+def add_pool_arguments(parser):
+    parser.add_argument("--workers", type=int, default=15)
+    parser.add_argument("--pool-size", type=int, default=112000)
+    parser.add_argument("--device", type=torch.device, default="cuda")
+    parser.add_argument("--hold-out", action="store_true", help="leave some images out, to choose a design")
+    parser.add_argument("--seed", type=int, default=0)
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the directory of real micrographs")
@@ -64,12 +80,8 @@ def parse_arguments():
     parser.add_argument("output", type=Path, help="the ONNX file to write")
     parser.add_argument("--seconds", type=float, default=540, help="wall time, loading and compilation included")
     parser.add_argument("--learning-rate", type=float, default=2e-3)
-    parser.add_argument("--batch-size", type=int, default=192)
-    parser.add_argument("--workers", type=int, default=15)
-    parser.add_argument("--pool-size", type=int, default=112000)
-    parser.add_argument("--device", type=torch.device, default="cuda")
-    parser.add_argument("--hold-out", action="store_true", help="leave some images out, to choose a design")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--batch-size", type=int, default=128)
+    add_pool_arguments(parser)
     return parser.parse_args()
 
 
@@ -77,11 +89,7 @@ def main():
     options = parse_arguments()
     deadline = time.time() + options.seconds
     torch.manual_seed(options.seed)
-    cv2.setNumThreads(0)  # OpenCV's thread pool deadlocks in forked workers
-    with limit_threads(1):
-        stream = SampleStream(*load_training_images(options.data, options.hold_out))
-    loader = DataLoader(stream, CHUNK_SIZE, num_workers=options.workers, multiprocessing_context="fork", in_order=False)
-    pool = SamplePool(iter(loader), options.pool_size, options.device)
+    pool = start_sample_pool(options)
     network = StructureNetwork()
     if options.device.type != "cpu":
         network.requires_grad_()  # the depthwise filters too

@@ -61,6 +61,14 @@ def label_ferrite_pearlite(pixels):
     return np.select(conditions, [CONSTITUENT_FLAG, MATRIX_FLAG | CONSTITUENT_FLAG], MATRIX_FLAG)
 
 
+def label_pearlite_islands(pixels):
+    """For a steel whose etched ferrite boundaries are as dark as the brighter parts of its pearlite."""
+    grey = compute_relative_grey(pixels, 1.5)
+    is_pearlite = filter_mask(filter_mask(grey < 0.8, cv2.MORPH_CLOSE, 5), cv2.MORPH_OPEN, 7)
+    is_near = filter_mask(filter_mask(grey < 0.88, cv2.MORPH_OPEN, 3), cv2.MORPH_DILATE, 3)
+    return np.select([is_pearlite, is_near], [CONSTITUENT_FLAG, SPECIMEN_FLAGS], MATRIX_FLAG)
+
+
 def create_image(pixels, instances, label, size_px, has_grains, materials):
     """`label` is the class flags, or a function that computes them from the pixels."""
     zeros = np.zeros(pixels.shape[:2], np.uint8)
@@ -79,11 +87,15 @@ def load_grain_set(directory, label, materials, hold_out):
             yield create_image(pixels, instances, label, None, True, materials)
 
 
-def load_unlabelled(data_directory, pattern, label, size_px, has_grains, materials, zoom=1.0):
-    for path in sorted(data_directory.glob(pattern)):
+def load_unlabelled(data_directory, pattern, label, size_px, has_grains, materials, zoom=1.0, crop=(0, 1, 0, 1)):
+    """`crop` leaves out mount and annotations: top, bottom, left and right, as fractions of the image."""
+    paths = sorted(data_directory.glob(pattern))
+    if not paths:
+        raise FileNotFoundError(f"No image matches {pattern} in {data_directory}.")
+    for path in paths:
         pixels = read_image(path, zoom)
-        if "scale-bar" in path.name:  # a letter and a bar are burnt in at the right
-            pixels = np.ascontiguousarray(pixels[:, : int(0.75 * pixels.shape[1])])
+        top, bottom, left, right = (np.repeat(pixels.shape[:2], 2) * crop).astype(int)
+        pixels = np.ascontiguousarray(pixels[top:bottom, left:right])
         yield create_image(pixels, None, label, size_px, has_grains, materials)
 
 
@@ -99,32 +111,47 @@ def simulate_demo_images(count):
             yield create_image(pixels, instances, class_flags, None, True, (Material.FERRITE_PEARLITE,))
 
 
+def list_unlabelled_sources():
+    """Rows of a probability and the arguments of `load_unlabelled`. Each image's licence allows training."""
+    iron, steel, two_phase = (Material.CAST_IRON,), (Material.FERRITE_PEARLITE,), (Material.TWO_PHASE,)
+    martensite, other, twinned = (Material.MARTENSITE,), (Material.OTHER,), (Material.TWINNED_GRAINS,)
+    dendrites, unetched, solid = (Material.DENDRITES,), (Material.UNETCHED,), MATRIX_FLAG | CONSTITUENT_FLAG
+    left, top, inner = (0, 1, 0, 0.75), (0, 0.84, 0.02, 0.98), (0.02, 0.97, 0.02, 0.97)
+    return [
+        (0.004, "unlabelled/training/SUS304_200*.jpg", MATRIX_FLAG, 33, True, twinned),
+        (0.004, "unlabelled/training/SUS304_500*.jpg", MATRIX_FLAG, 82, True, twinned),
+        (0.004, "unlabelled/training/435Q_500*.jpg", MATRIX_FLAG, 31, True, (Material.PLAIN_GRAINS,)),
+        (0.004, "unlabelled/training/435Q_1000*.jpg", MATRIX_FLAG, 62, True, (Material.PLAIN_GRAINS,)),
+        (0.006, "unlabelled/training/ductile-iron-c.JPG", label_etched_iron, 28, True, iron),
+        (0.012, "unlabelled/training/ferrite-pearlite-*", label_ferrite_pearlite, 7.5, True, steel),
+        (0.006, "unlabelled/ferrite-pearlite-4130*", label_ferrite_pearlite, 7, True, steel, 1, left),
+        (0.004, "unlabelled/ductile-iron-unetched-*", label_polished_iron, 30, False, iron, 0.5),
+        (0.004, "unlabelled/grey-iron*", label_polished_iron, 20, False, iron, 1, left),
+        (0.007, "unlabelled/martensite*", CONSTITUENT_FLAG, 20, False, martensite, 1, left),
+        (0.003, "unlabelled/aluminium-7075*", SPECIMEN_FLAGS, 25, False, unetched, 1, left),
+        (0.008, "phases/superalloy/train/images/*", SPECIMEN_FLAGS, 50, False, other + two_phase),
+        (0.012, "real/decarb/1045-*", label_ferrite_pearlite, 12, True, steel, 1, (0.55, 1, 0.04, 0.96)),
+        (0.01, "real/steel/aisi-1018.jpg", label_pearlite_islands, 38, True, steel, 0.5),
+        (0.005, "real/steel/martensite-water-quenched.jpg", CONSTITUENT_FLAG, 25, False, martensite, 0.7, inner),
+        (0.004, "real/other/carbonitrided-*", CONSTITUENT_FLAG, 25, False, martensite, 0.7, (0, 0.88, 0.1, 1)),
+        (0.003, "real/other/plate-precipitates.jpg", SPECIMEN_FLAGS, 25, False, other, 1, top),
+        (0.003, "real/two-phase/spheroidised-*", SPECIMEN_FLAGS, 25, False, other, 0.7, top),
+        (0.003, "real/two-phase/duplex-s32205.jpg", solid, 20, False, two_phase, 1, (0, 0.84, 0.42, 0.98)),
+        (0.002, "real/two-phase/wc-co-6.tif", SPECIMEN_FLAGS, 50, None, two_phase),
+        (0.003, "real/two-phase/ti64-bimodal.png", solid, 45, None, two_phase, 1, inner),
+        (0.003, "real/dendrites/lead-tin-*", SPECIMEN_FLAGS, 40, False, dendrites),
+        (0.002, "real/iron/ductile-sem.png", label_polished_iron, 30, False, iron),
+    ]
+
+
 def load_training_images(data_directory, hold_out):
     """Images and the probability of drawing each. The remainder of the probability is the scene simulator's."""
-    grains, iron, steel = data_directory / "grains", (Material.CAST_IRON,), (Material.FERRITE_PEARLITE,)
-    unlabelled = [
-        (0.005, "training/SUS304_200*.jpg", MATRIX_FLAG, 31, True, SINGLE_PHASE),
-        (0.005, "training/SUS304_500*.jpg", MATRIX_FLAG, 75, True, SINGLE_PHASE),
-        (0.005, "training/435Q_500*.jpg", MATRIX_FLAG, 31, True, SINGLE_PHASE),
-        (0.005, "training/435Q_1000*.jpg", MATRIX_FLAG, 62, True, SINGLE_PHASE),
-        (0.006, "training/ductile-iron-c.JPG", label_etched_iron, 28, True, iron),
-        (0.025, "training/ferrite-pearlite-*", label_ferrite_pearlite, 7.5, True, steel),
-        (0.006, "ductile-iron-unetched-*", label_polished_iron, 30, False, iron, 0.5),
-    ]
-    if not hold_out:
-        unlabelled += [
-            (0.01, "ferrite-pearlite-4130*", label_ferrite_pearlite, 7, True, steel),
-            (0.005, "grey-iron*", label_polished_iron, 20, False, iron),
-            (0.015, "martensite*", MATRIX_FLAG | CONSTITUENT_FLAG, 20, False, (Material.MARTENSITE,)),
-            (0.005, "aluminium-7075*", SPECIMEN_FLAGS, 25, False, (Material.UNETCHED,)),
-        ]
-    superalloy = "phases/superalloy/train/images/*", SPECIMEN_FLAGS, 50, False, (Material.OTHER,)
+    grains = data_directory / "grains"
     groups = [
-        (0.09, load_grain_set(grains / "316l/train", label_porous_grains, (Material.TWINNED_GRAINS,), hold_out)),
-        (0.19, load_grain_set(grains / "colour-contrast/train", MATRIX_FLAG, (Material.CONTRASTED_GRAINS,), hold_out)),
-        (0.04, simulate_demo_images(16)),
-        (0.015, load_unlabelled(data_directory, *superalloy)),
-        *((weight, load_unlabelled(data_directory / "unlabelled", *row)) for weight, *row in unlabelled),
+        (0.07, load_grain_set(grains / "316l/train", label_porous_grains, SINGLE_PHASE[:2], hold_out)),
+        (0.12, load_grain_set(grains / "colour-contrast/train", MATRIX_FLAG, SINGLE_PHASE[2:], hold_out)),
+        (0.03, simulate_demo_images(24)),
+        *((weight, load_unlabelled(data_directory, *row)) for weight, *row in list_unlabelled_sources()),
     ]
     images, probabilities = [], []
     for weight, source in groups:

@@ -16,7 +16,7 @@ _TRUNK_RATE = 0.4  # the trunk starts trained, the rest does not
 
 def fit_network(
     network: nn.Module,
-    next_batch: Callable[[], Batch],
+    next_batch: Callable[[], Batch | Sequence[Tensor]],
     compute_loss: Callable[..., Tensor],
     steps: int,
     rate: float = 2e-3,
@@ -40,7 +40,7 @@ def fit_network(
     )
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(max(0, 1 - 10 / steps)))
     for step in track_progress(range(steps), "Training the network"):
-        images, *targets = (torch.from_numpy(part).to(device) for part in next_batch())
+        images, *targets = (torch.as_tensor(part, device=device) for part in next_batch())
         with enable_autocast(device):
             outputs = network(images.permute(0, 3, 1, 2))
         loss = compute_loss(*(output.float() for output in outputs), *targets)

@@ -40,7 +40,7 @@ class LabelledImage:
     instances: np.ndarray
     class_flags: np.ndarray
     size_px: float
-    has_grains: bool = True
+    has_grains: bool | None = True
     materials: tuple[Material, ...] = tuple(Material)
 
 

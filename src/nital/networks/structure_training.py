@@ -21,7 +21,7 @@ from nital.networks.structure_samples import (
 )
 from nital.simulate.truth import CLASS_COUNT
 
-LOSS_WEIGHTS = (1, 0.35, 0.03, 0.08, 0.03)  # maps, classes, intercept, has-grains, material
+LOSS_WEIGHTS = (1, 0.35, 0.04, 0.08, 0.07)  # maps, classes, intercept, has-grains, material
 _ADAPTATION_SIDE_PX, _ADAPTATION_BATCH_SIZE, _SIMULATED_PER_BATCH = 160, 8, 2
 
 

@@ -71,12 +71,25 @@ def generate_cells(
     return assign_cells(seeds, size, 2.0 * size_px)
 
 
-def smooth_cells(cells: np.ndarray, is_matrix: np.ndarray, size_px: float, rng: Rng, waviness: float) -> np.ndarray:
-    """Threshold dynamics at half size, giving curved boundaries and 120 degree junctions. Label 0 is not matrix."""
-    colours = colour_cells(cells, len(is_matrix), rng.integers(12, size=len(is_matrix)))
+def smooth_cells(
+    cells: np.ndarray,
+    is_matrix: np.ndarray,
+    size_px: float,
+    rng: Rng,
+    waviness: float,
+    min_level: float | np.ndarray | None = None,
+    colour_count: int = 12,
+) -> np.ndarray:
+    """Threshold dynamics at half size, giving curved boundaries and 120 degree junctions. Label 0 is not matrix.
+
+    A `min_level` above 1/3 opens the junctions, and one above 1/2 the boundaries too. A `colour_count` under 12 joins
+    some neighbours into concave grains.
+    """
+    colours = colour_cells(cells, len(is_matrix), rng.integers(12, size=len(is_matrix))) % colour_count
     channel_map = np.where(is_matrix, colours, 12)[cells]
-    sigma_px = size_px / 2 * rng.uniform(0.05, 0.16)
-    min_level = 0 if is_matrix.all() else rng.uniform(0.25, 0.47)
+    sigma_px = size_px / 2 * rng.uniform(0.05 if min_level is None else 0.1, 0.16)
+    if min_level is None:
+        min_level = 0 if is_matrix.all() else rng.uniform(0.25, 0.47)
     shift_x, shift_y = (
         waviness
         * size_px
@@ -85,7 +98,7 @@ def smooth_cells(cells: np.ndarray, is_matrix: np.ndarray, size_px: float, rng: 
     )
     map_x, map_y = (COLUMNS + shift_x) / 2, (ROWS + shift_y) / 2
     best, result = np.full(ROWS.shape, min_level, np.float32), np.zeros(ROWS.shape, np.uint8)
-    for channel in range(12):
+    for channel in range(colour_count):
         level = cv2.remap(
             blur_image((channel_map == channel).astype(np.float32), sigma_px),
             map_x,
@@ -107,8 +120,11 @@ def generate_colonies(size_px: float, rng: Rng) -> np.ndarray:
 
 
 @compile_vector_kernel
-def add_twins(grains: np.ndarray, probability: float, max_band_count: int, seed: int) -> np.ndarray:
-    """Regions `3 * grain + variant`: thin lamellae, wide bands, single planes, stepped and terminating twins."""
+def add_twins(grains: np.ndarray, probability: float, max_band_count: int, kink_px: float, seed: int) -> np.ndarray:
+    """Regions `3 * grain + variant`: thin lamellae, wide bands, single planes, stepped and terminating twins.
+
+    Twins grow about `kink_px` into the neighbouring grains, which kinks the grain boundary where they end.
+    """
     np.random.seed(seed)
     count = grains.max() + 1
     moments = np.zeros((count, 3))
@@ -117,6 +133,7 @@ def add_twins(grains: np.ndarray, probability: float, max_band_count: int, seed:
             moments[grains[y, x], 0] += 1
             moments[grains[y, x], 1] += y
             moments[grains[y, x], 2] += x
+    min_log_width = np.random.uniform(-3.6, -2.2)
     bands, band_counts = np.zeros((count, 8, 7), np.float32), np.zeros(count, np.int32)
     for grain in range(1, count):
         area = max(moments[grain, 0], 1)
@@ -129,28 +146,43 @@ def add_twins(grains: np.ndarray, probability: float, max_band_count: int, seed:
             variant = 2 if index > 0 and np.random.random() < 0.22 else 1
             sine, cosine = np.sin(angle + turn * (variant - 1)), np.cos(angle + turn * (variant - 1))
             low = row * sine + column * cosine + diameter * np.random.uniform(-0.55, 0.45)
-            width = 1e4 if np.random.random() < 0.2 else max(2.0, diameter * np.exp(np.random.uniform(-3.6, -0.9)))
+            width = (
+                1e4
+                if np.random.random() < 0.25
+                else max(2.0, diameter * np.exp(np.random.uniform(min_log_width, -0.5)))
+            )
             direction = 1.0 if np.random.random() < 0.5 else -1.0
             end = direction * (row * cosine - column * sine) + diameter * np.random.uniform(-0.3, 0.4)
             band = bands[grain, index]
             band[0], band[1], band[2], band[3], band[5], band[6] = sine, cosine, low, low + width, direction, variant
-            band[4] = end if np.random.random() < 0.22 and width < 1e4 else 1e5
-    regions = np.empty_like(grains)
+            band[4] = end if np.random.random() < (0.25 if width < 1e4 else 0.1) else 1e5
+    regions, last = np.empty_like(grains), len(grains) - 1
     for y in range(len(grains)):
         for x in range(len(grains)):
-            grain, variant = grains[y, x], 0
-            for index in range(band_counts[grain]):
-                sine, cosine, low, high, end, direction, band_variant = bands[grain, index]
-                across = y * sine + x * cosine
-                beside_first = y * bands[grain, 0, 0] + x * bands[grain, 0, 1] < bands[grain, 0, 2]
-                if (
-                    low < across < high
-                    and direction * (y * cosine - x * sine) < end
-                    and (band_variant == 1 or beside_first)
-                ):
-                    variant = int(band_variant)
-            regions[y, x] = 3 * grain + variant
+            regions[y, x] = 3 * grains[y, x] + _get_twin_variant(bands, band_counts, grains[y, x], y, x)
+    for y in range(len(grains)):
+        for x in range(len(grains)):
+            grain = grains[y, x]
+            if regions[y, x] > 3 * grain and grain % 3:
+                sine, cosine, _, _, _, direction, _ = bands[grain, 0]
+                for step in range(1, int(kink_px) + 1):
+                    v = min(max(int(y - step * direction * cosine + 0.5), 0), last)
+                    u = min(max(int(x + step * direction * sine + 0.5), 0), last)
+                    if grains[v, u] != grain:
+                        regions[v, u] = regions[y, x]
     return regions
+
+
+@compile_kernel
+def _get_twin_variant(bands: np.ndarray, band_counts: np.ndarray, grain: int, y: int, x: int) -> int:
+    variant = 0
+    is_beside_first = y * bands[grain, 0, 0] + x * bands[grain, 0, 1] < bands[grain, 0, 2]
+    for index in range(band_counts[grain]):
+        sine, cosine, low, high, end, direction, band_variant = bands[grain, index]
+        is_inside = low < y * sine + x * cosine < high and direction * (y * cosine - x * sine) < end
+        if is_inside and (band_variant == 1 or is_beside_first):
+            variant = int(band_variant)
+    return variant
 
 
 @compile_kernel

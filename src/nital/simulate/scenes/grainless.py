@@ -78,7 +78,7 @@ def simulate_pearlite(size_px: float, rng: Rng) -> Scene:
             * (1 - rng.uniform(0.3, 0.8) * compute_outline(cover, rng.uniform(0.7, 1.6)))
         )
         return create_grainless_scene(grey, ANY_SPECIMEN, Material.OTHER, rng)
-    grey = render_pearlite(size_px, rng)
+    grey = render_pearlite(size_px * rng.uniform(1, 2.5), rng)
     return create_grainless_scene(
         add_carbides(grey, size_px, rng) if rng.random() < 0.15 else grey, CONSTITUENT, Material.PEARLITE, rng
     )
@@ -86,6 +86,9 @@ def simulate_pearlite(size_px: float, rng: Rng) -> Scene:
 
 def simulate_martensite(size_px: float, rng: Rng) -> Scene:
     grey = render_martensite(size_px, rng)
+    if rng.random() < 0.3:  # segregation etches in clouds
+        clouds = np.tanh(rng.uniform(0.5, 2) * generate_fractal_noise(sample_log_uniform(15, 120, rng), rng))
+        grey = grey * (1 + rng.uniform(0.05, 0.25) * clouds)
     if rng.random() < 0.12:  # nodules of fine pearlite
         grey = grey * (1 - rng.uniform(0.5, 0.85) * draw_irregular_pores(size_px, rng.uniform(0.03, 0.4), rng))
     return create_grainless_scene(
@@ -99,8 +102,10 @@ def simulate_dendrites(size_px: float, rng: Rng) -> Scene:
     cover = draw_dendrites(spacing_px, rng)
     eutectic = render_eutectic(max(1.5, spacing_px * sample_log_uniform(0.05, 0.3, rng)), rng)
     classes: np.ndarray | int = ANY_SPECIMEN
-    match rng.choice(["eutectic", "film", "cored", "white iron"], p=[0.36, 0.18, 0.16, 0.3]):
+    match rng.choice(["eutectic", "film", "cored", "white iron"], p=[0.42, 0.17, 0.15, 0.26]):
         case "eutectic":
+            if rng.random() < 0.45:  # modified, and barely resolved
+                eutectic = 1 - rng.uniform(0.2, 0.7) * (1 - render_eutectic(rng.uniform(1.5, 3.5), rng))
             eutectic = eutectic * np.float32(rng.uniform(0.55, 1))
             grey, classes = eutectic + (1 - eutectic) * cover, cover < 0.5
         case "film":

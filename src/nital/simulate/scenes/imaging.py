@@ -32,6 +32,9 @@ def apply_camera(reflectance: np.ndarray, specimen_level: float, size_px: float,
     size = OUTPUT_SIZE if rng.random() < 0.78 else int(rng.integers(90 if size_px > 45 else 170, 230))
     image = cv2.resize(reflectance.astype(np.float32, copy=False), (size, size), interpolation=cv2.INTER_AREA)
     image = cv2.GaussianBlur(image, (0, 0), sample_log_uniform(0.2, float(np.clip(size_px / 55, 0.7, 2.5)), rng))
+    if rng.random() < 0.1:  # stains of the etchant
+        stain = np.clip(generate_noise(sample_log_uniform(8, 90, rng), rng, size) - rng.uniform(0, 1), 0, 1)
+        image *= 1 - stain[..., None] * np.float32(rng.uniform(0.03, 0.25) * np.array([0.6, 1, 1.6]))
     if rng.random() < 0.1:  # partly out of focus
         image = blend_images(
             image, blur_image(image, rng.uniform(0.8, 2)), generate_noise(size / 1.5, rng, size).clip(0, 1)
@@ -40,7 +43,7 @@ def apply_camera(reflectance: np.ndarray, specimen_level: float, size_px: float,
     light = 1 + sample_log_uniform(0.004, 0.1, rng) * generate_noise(size, rng, size)
     if rng.random() < 0.15:  # shadows of dust
         light *= 1 - rng.uniform(0.05, 0.25) * (generate_noise(rng.uniform(10, 40), rng, size) - 1.3).clip(0, 1)
-    flare = rng.uniform(-0.15, 0.4) * rng.random()
+    flare = rng.uniform(-0.25, 0.6) * rng.random()
     exposure = rng.uniform(0.5, 1.08) / max(specimen_level, 0.55)
     image = (flare + (1 - flare) * image.clip(0, 3)) * light[..., None] * np.float32(tint / tint.max() * exposure)
     if rng.random() < 0.3:

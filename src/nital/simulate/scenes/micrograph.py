@@ -38,16 +38,19 @@ from nital.simulate.scenes.shapes import (
     draw_particles,
     roughen_mask,
 )
+from nital.simulate.scenes.two_phase import simulate_bound_grains, simulate_duplex
 
 SIMULATOR_WEIGHTS = {
-    simulate_single_phase: 28,
+    simulate_single_phase: 30,
     simulate_drawing: 1.5,
-    simulate_multiphase: 15,
-    simulate_patchwork: 9,
-    simulate_cast_iron: 11,
+    simulate_multiphase: 22,
+    simulate_patchwork: 4,
+    simulate_cast_iron: 13,
+    simulate_bound_grains: 4,
+    simulate_duplex: 2.5,
     simulate_pearlite: 5,
     simulate_martensite: 6,
-    simulate_dendrites: 7,
+    simulate_dendrites: 9,
     simulate_eutectic: 2.5,
     simulate_coating: 3.5,
     simulate_polished: 4,

@@ -108,7 +108,7 @@ def draw_irregular_pores(size_px: float, coverage: float, rng: Rng) -> np.ndarra
 
 def draw_graphite(size_px: float, form: str, rng: Rng) -> np.ndarray:
     """Coverage of nodular, vermicular or flake graphite whose typical width or length is `size_px`."""
-    coverage = rng.uniform(0.04, 0.16)
+    coverage = rng.uniform(0.04, 0.3 if form == "flake" else 0.16)
     canvas = np.zeros(ROWS.shape, np.uint8)
     nodule_fraction = {"nodular": rng.uniform(0.6, 1.3), "vermicular": rng.uniform(0, 0.35), "flake": 0}[form]
     for _ in range(
@@ -201,7 +201,7 @@ def draw_dendrites(spacing_px: float, rng: Rng) -> np.ndarray:
     owners = np.append(0, arms[arms > 0])[nearest].astype(np.float32)
     channel_distance = compute_distance(cv2.morphologyEx(owners, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0)
     half_width = (
-        spacing_px * sample_log_uniform(0.04, 0.2, rng) * (1 + rng.uniform(0.3, 0.9) * generate_noise(spacing_px, rng))
+        spacing_px * sample_log_uniform(0.04, 0.22, rng) * (1 + rng.uniform(0.3, 0.9) * generate_noise(spacing_px, rng))
     )
     cover = (channel_distance > half_width) & (distance < spacing_px * rng.uniform(0.45, 1.1)) | (trunks > 0)
     smooth = blur_image(

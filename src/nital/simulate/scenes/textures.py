@@ -26,24 +26,48 @@ def tint_texture(grey: np.ndarray, size_px: float, rng: Rng) -> np.ndarray:
         rng.uniform(-0.15, 0.45) * np.asarray([-1, 0, 1.3], np.float32) + rng.normal(0, 0.05, 3)
     )
     colour = np.exp(np.log(np.maximum(grey, 0.02, dtype=np.float32))[..., None] * exponent.astype(np.float32))
-    if rng.random() < 0.25:
-        film = generate_fractal_noise(size_px / 2, rng) * (1 - np.minimum(grey, 1, dtype=np.float32))
-        colour *= 1 + film[..., None] * rng.normal(0, 0.12, 3).astype(np.float32)
+    if rng.random() < 0.35:
+        film = generate_fractal_noise(size_px, rng) * np.sqrt(1 - np.clip(grey, 0, 1, dtype=np.float32))
+        colour *= np.exp(film[..., None] * rng.normal(0, 0.13, 3).astype(np.float32))
     return colour
+
+
+def render_cementite(colonies: np.ndarray, spacing_px: float, rng: Rng) -> np.ndarray:
+    """Reflectance of fully resolved pearlite: dark, broken lamellae on a ground as bright as ferrite."""
+    count = int(colonies.max()) + 1
+    angles, spacings = rng.uniform(0, np.pi, count), spacing_px * rng.lognormal(0, rng.uniform(0.1, 0.4), count)
+    phase = project_coordinates(colonies, angles)[0] / map_to_labels(spacings, colonies)
+    phase += rng.uniform(0.1, 0.7) * generate_noise(6 * spacing_px, rng)
+    breaks = generate_oriented_noise(colonies, 0.6 * spacing_px, sample_log_uniform(1, 6, rng), rng, angles)
+    level = np.sin(np.float32(2 * np.pi) * phase) + breaks * map_to_labels(rng.uniform(0.1, 1, count), colonies)
+    cover = np.clip(2 * (level - rng.uniform(-0.4, 0.7)) + 0.5, 0, 1)
+    if spacing_px > 14 and rng.random() < 0.3:  # bright cementite with dark edges
+        cover = compute_outline(cover, spacing_px / 14)
+    ground = 1 - rng.uniform(0, 0.25) * map_to_labels(rng.random(count), colonies)
+    return ground * (1 - rng.uniform(0.3, 0.95) * cover)
 
 
 def render_pearlite(colony_px: float, rng: Rng) -> np.ndarray:
     """Reflectance relative to ferrite. Colonies with fine spacing are unresolved, and darker."""
     colonies = generate_colonies(colony_px, rng)
+    grey = _render_colonies(colonies, colony_px, rng)
+    if colony_px > 45 and rng.random() < 0.45:
+        spacing_px = float(np.clip(colony_px * sample_log_uniform(0.04, 0.14, rng), 5, 34))
+        is_resolved = map_to_labels(rng.random(colonies.max() + 1) < rng.uniform(0.15, 1.6), colonies) > 0
+        grey = np.where(is_resolved, render_cementite(colonies, spacing_px, rng), grey)
+    return grey
+
+
+def _render_colonies(colonies: np.ndarray, colony_px: float, rng: Rng) -> np.ndarray:
     count = int(colonies.max()) + 1
     spacing_px = min(colony_px * sample_log_uniform(0.01, 0.13, rng), 22)
     coarseness = rng.normal(0, 1, count)
     spacings = spacing_px * np.exp(rng.uniform(0.2, 0.7) * coarseness)
     tone = map_to_labels(
-        rng.uniform(0.18, 0.7) * np.exp(rng.uniform(0.03, 0.4) * (0.7 * coarseness + 0.7 * rng.normal(0, 1, count))),
+        rng.uniform(0.12, 0.72) * np.exp(rng.uniform(0.03, 0.55) * (0.7 * coarseness + 0.7 * rng.normal(0, 1, count))),
         colonies,
     )
-    tone = blur_image(np.minimum(tone, 0.84), rng.uniform(0.5, 3))
+    tone = blur_image(np.minimum(tone, 0.86), rng.uniform(0.5, 3) if rng.random() < 0.7 else colony_px / 12)
     angles = rng.uniform(0, np.pi, count)
     phase = project_coordinates(colonies, angles)[0] / map_to_labels(spacings, colonies)
     phase += rng.uniform(0.1, 0.8) * generate_noise(5 * spacing_px, rng) + rng.uniform(0, 0.2) * generate_noise(
@@ -183,9 +207,9 @@ def render_constituent(size_px: float, rng: Rng) -> np.ndarray:
     """RGB reflectance, relative to the matrix."""
     grey = (
         render_pearlite(size_px * rng.uniform(0.5, 1.5), rng)
-        if rng.random() < 0.75
+        if rng.random() < 0.85
         else render_laths(size_px * rng.uniform(0.5, 2), rng)
     )
-    if size_px < 45 and rng.random() < 0.35:  # a light etch at low magnification
+    if rng.random() < (0.35 if size_px < 45 else 0.12):  # a light etch
         grey = grey + (0.85 - grey) * np.float32(rng.uniform(0.2, 0.7))
     return tint_texture(grey, size_px, rng)
