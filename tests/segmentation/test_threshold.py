@@ -65,6 +65,26 @@ def test_trace_phase_is_measured(matrix, particle, expected):
     assert measure_dark_percent(pixels) == pytest.approx(expected, abs=0.003)
 
 
+def draw_quarter(grey, seed=1):
+    pixels = np.random.default_rng(seed).normal(170, 4, (200, 400))
+    pixels[:, 100:200] += grey - 170
+    return pixels.clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("grey", [120, 145, 220])
+def test_model_of_one_phase_refuses_a_second_phase_that_its_limit_misses(grey, tmp_path):
+    nital.train_phases(draw_quarter(170, seed=0), method="threshold").save(path := tmp_path / "sound.nital")
+    result = nital.run_phases(draw_quarter(grey), path, limits=["dark<=1"])
+    assert "trained on images of one phase" in result.images[0].cause
+    assert result.specimens[0].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("grey", "expected"), [(170, 0), (30, 25)])
+def test_model_of_one_phase_measures_what_its_limit_separates(grey, expected):
+    model = nital.train_phases(draw_quarter(170, seed=0), method="threshold")
+    assert nital.run_phases(draw_quarter(grey), model).images[0].fractions_percent["dark"] == expected
+
+
 def test_texture_with_one_broad_peak_is_refused():
     texture = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 200, SHAPE), (0, 0), 3)
     with pytest.raises(nital.NitalError, match="separates 1 of the 2 classes"):

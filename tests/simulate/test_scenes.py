@@ -18,7 +18,7 @@ def test_scene_is_reproducible_and_labelled_at_the_size_of_its_pixels(simulate):
 
 
 def test_twins_stay_within_their_parent_grain():
-    regions = add_twins(SQUARES, 1.0, 3, 0)
+    regions = add_twins(SQUARES, 1.0, 3, 0, 0)
     np.testing.assert_array_equal(regions // 3, SQUARES)
     assert (regions % 3).any()
 

@@ -1,6 +1,5 @@
 """Grey limits from a 256-bin histogram, without labels."""
 
-import logging
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +17,8 @@ _MIN_TAIL_FRACTION = 1e-5
 def find_grey_limits(histogram: np.ndarray, class_count: int, block_histogram: np.ndarray) -> list[float]:
     """Otsu's limits where each separates two populations; a limit that would split one peak moves out to its tail.
 
-    `block_histogram` counts the means of 4 x 4 pixels, which average noise away but keep structure.
+    `block_histogram` counts the means of 4 x 4 pixels, which average noise away but keep structure. The list is empty
+    if two classes were expected and there is one phase.
     """
     limits = compute_otsu_limits(histogram, class_count)
     while not _separates_populations(histogram, limits):
@@ -32,21 +32,20 @@ def find_grey_limits(histogram: np.ndarray, class_count: int, block_histogram: n
     limits += [limit for _, limit in sorted(filter(None, tails), reverse=True)[: class_count - 1 - len(limits)]]
     if len(limits) == class_count - 1:
         return sorted(limits)
-    median, sigma = _estimate_peak(histogram)
+    sigma = _estimate_peak(histogram)[1]
     if class_count > 2 or (sigma > _MIN_CONTRAST and _estimate_peak(block_histogram)[1] > sigma / 2):
         raise NitalError(
             f"Grey value separates {len(limits) + 1} of the {class_count} classes in these images. "
             "Give --grey-limit or labels, or use --method hybrid for phases that differ in texture."
         )
+    return []
+
+
+def find_noise_limit(histogram: np.ndarray) -> int:
+    """A limit well outside the noise of a single phase."""
+    median, sigma = _estimate_peak(histogram)
     noise_width = max(_NOISE_SIGMAS * sigma, _MIN_CONTRAST)
-    limit = min(median / 2, median - noise_width) if median > noise_width else min(2 * (median + noise_width), 255)
-    logging.getLogger("nital").warning(
-        "The images show one phase (grey %d), so the limit is set outside its noise, at %d. "
-        "To measure a second phase, train on an image that shows it or give --grey-limit.",
-        median,
-        limit,
-    )
-    return [int(limit)]
+    return int(min(median / 2, median - noise_width) if median > noise_width else min(2 * (median + noise_width), 255))
 
 
 def compute_otsu_limits(histogram: np.ndarray, class_count: int) -> list[float]:

@@ -7,19 +7,25 @@ from typing import Any, ClassVar, Self
 import cv2
 import numpy as np
 
+from nital.errors import NitalError, NotMeasurableError
 from nital.image.micrograph import Micrograph
-from nital.image.tiles import Tile
+from nital.image.tiles import Tile, split_tiles
 from nital.learning.model_file import Member
 from nital.measure.components import replace_small_components
 from nital.segmentation.lighting import interpolate_blocks
+from nital.segmentation.threshold.limits import find_grey_limits
 from nital.segmentation.threshold.shading import estimate_shading, estimate_shading_v1
 
 _SHADING_ESTIMATORS = {1: estimate_shading_v1, 2: estimate_shading}
+_MAX_MISSED_SHARE, _NEGLIGIBLE_FRACTION = 0.1, 1e-4  # of the second phase, and of the image
 
 
 @dataclass(frozen=True)
 class ThresholdSegmenter:
-    """`order` lists the classes (from 1) from dark to bright. Specks under `min_area_px` go to `matrix`."""
+    """`order` lists the classes (from 1) from dark to bright. Specks under `min_area_px` go to `matrix`.
+
+    With `saw_one_phase`, the limit is a guess, and an image whose second phase it would miss is refused.
+    """
 
     method: ClassVar[str] = "threshold"
 
@@ -30,6 +36,7 @@ class ThresholdSegmenter:
     correct_shading: bool
     min_area_px: int
     shading_version: int = 2
+    saw_one_phase: bool = False
 
     @property
     def margin(self) -> int:
@@ -40,7 +47,28 @@ class ThresholdSegmenter:
         return "grey limits at " + ", ".join(f"{limit:g}" for limit in self.limits) + " of 255"
 
     def survey(self, image: Micrograph) -> np.ndarray | None:
-        return _SHADING_ESTIMATORS[self.shading_version](image) if self.correct_shading else None
+        gain = _SHADING_ESTIMATORS[self.shading_version](image) if self.correct_shading else None
+        if self.saw_one_phase and not self._is_limit_suitable(*count_grey_values(image, gain)):
+            raise NotMeasurableError(
+                f"The model was trained on images of one phase, and its grey limit of {self.limits[0]:g} misses the "
+                "second phase in this image. Train it on this image, or give --grey-limit."
+            )
+        return gain
+
+    def _is_limit_suitable(self, counts: np.ndarray, block_histogram: np.ndarray) -> bool:
+        """Whether the image has one phase too, or its own limit would classify nearly the same pixels."""
+        histogram = counts[0]
+        if np.count_nonzero(histogram) < 2:
+            return True
+        try:
+            limits = find_grey_limits(histogram, 2, block_histogram)
+        except NitalError:  # a texture
+            return False
+        if not limits:
+            return True
+        fraction, own_fraction = np.cumsum(histogram)[[int(self.limits[0]), int(limits[0])]] / histogram.sum()
+        tolerance = max(_MAX_MISSED_SHARE * min(own_fraction, 1 - own_fraction), _NEGLIGIBLE_FRACTION)
+        return bool(abs(fraction - own_fraction) <= tolerance)
 
     def classify(
         self, part: Micrograph, tile: Tile, survey: np.ndarray | None, with_probabilities: bool
@@ -68,6 +96,20 @@ class ThresholdSegmenter:
         if len(restored.order) != len(restored.limits) + 1 or not numbers <= set(range(1, restored.class_count + 1)):
             raise ValueError("its limits and classes do not match")
         return restored
+
+
+def count_grey_values(
+    image: Micrograph, gain: np.ndarray | None, labels: np.ndarray | None = None, class_count: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Histograms of the valid, flattened grey: (`class_count` + 1, 256) by label, and one of 4 x 4 block means."""
+    counts, block_histogram = np.zeros((class_count + 1, 256), np.int64), np.zeros(256, np.int64)
+    for tile in split_tiles(image.shape, 2048, align=16):
+        part = image.read_window(tile.core)
+        grey, valid = remove_shading(part, tile, gain), part.get_valid_mask()
+        keys = grey if labels is None else labels[tile.core].astype(np.int32) * 256 + grey
+        counts += np.bincount(keys[valid], minlength=counts.size).reshape(counts.shape)
+        block_histogram += np.bincount(cv2.blur(grey, (4, 4))[::4, ::4][valid[::4, ::4]], minlength=256)
+    return counts, block_histogram
 
 
 def remove_shading(part: Micrograph, tile: Tile, gain: np.ndarray | None) -> np.ndarray:

@@ -1,18 +1,17 @@
 """Setting the grey limits: from labels, by Otsu's method, or as typed."""
 
+import logging
 from collections.abc import Sequence
 from itertools import pairwise
 
-import cv2
 import numpy as np
 from pydantic import Field
 
 from nital.errors import NitalError
-from nital.image.tiles import split_tiles
 from nital.progress import track_progress
 from nital.segmentation.examples import Example
-from nital.segmentation.threshold.limits import find_grey_limits
-from nital.segmentation.threshold.segmenter import ThresholdSegmenter, remove_shading
+from nital.segmentation.threshold.limits import find_grey_limits, find_noise_limit
+from nital.segmentation.threshold.segmenter import ThresholdSegmenter, count_grey_values
 from nital.segmentation.threshold.shading import estimate_shading
 from nital.settings import Settings
 
@@ -42,12 +41,8 @@ def train_threshold(
     block_histogram = np.zeros(256, np.int64)
     for example in track_progress(examples, "Reading grey values"):
         gain = estimate_shading(example.image) if options.correct_shading else None
-        for tile in split_tiles(example.image.shape, 2048, align=16):
-            part = example.image.read_window(tile.core)
-            grey, valid = remove_shading(part, tile, gain), part.get_valid_mask()
-            keys = example.labels[tile.core].astype(np.int32) * 256 + grey
-            counts += np.bincount(keys[valid], minlength=counts.size).reshape(counts.shape)
-            block_histogram += np.bincount(cv2.blur(grey, (4, 4))[::4, ::4][valid[::4, ::4]], minlength=256)
+        image_counts, image_blocks = count_grey_values(example.image, gain, example.labels, class_count)
+        counts, block_histogram = counts + image_counts, block_histogram + image_blocks
     histogram, labelled = counts.sum(0), np.flatnonzero(counts[1:].sum(1)) + 1
     if len(labelled) > 1:
         densities = counts / np.maximum(counts.sum(1, keepdims=True), 1)
@@ -60,12 +55,21 @@ def train_threshold(
     limits = tuple(
         map(float, options.limits or label_limits or find_grey_limits(histogram, class_count, block_histogram))
     )
+    if saw_one_phase := not limits:
+        limits = (float(find_noise_limit(histogram)),)
+        logging.getLogger("nital").warning(
+            "The images show one phase, so the limit is set outside its noise, at %d. "
+            "To measure a second phase, train on an image that shows it or give --grey-limit.",
+            *limits,
+        )
     if len(limits) != len(order) - 1:
         raise NitalError(f"{len(order)} classes need {len(order) - 1} grey limits, but {len(limits)} were given.")
     if not all(low <= high for low, high in pairwise((0, *limits, 255))):
         raise NitalError(f"Grey limits must rise and lie from 0 to 255, but they are {limits}.")
     matrix = order[np.bincount(np.searchsorted(limits, np.arange(256)), histogram).argmax()]
-    return ThresholdSegmenter(limits, tuple(order), matrix, class_count, options.correct_shading, options.min_area_px)
+    return ThresholdSegmenter(
+        limits, tuple(order), matrix, class_count, options.correct_shading, options.min_area_px, saw_one_phase=saw_one_phase
+    )
 
 
 def _find_best_limit(darker: np.ndarray, brighter: np.ndarray) -> int:
