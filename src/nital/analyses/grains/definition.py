@@ -11,9 +11,15 @@ import numpy as np
 from pydantic import Field
 
 from nital.analyses.grains.measurer import GRAIN_QUANTITIES, GrainMeasurer, GrainMeasureRecipe
+from nital.analyses.grains.phase_paint import PhaseGrains, make_phase_paint_tool
 from nital.analyses.label_images import GIVEN_LABELS, read_labels_as_image
-from nital.analyses.phases.definition import FRACTION_METHOD, describe_phase_model, open_phase_model
-from nital.analyses.phases.quantities import get_phase_key, list_fraction_quantities
+from nital.analyses.phases.definition import (
+    FRACTION_METHOD,
+    describe_phase_model,
+    estimate_phase_fractions,
+    open_phase_model,
+)
+from nital.analyses.phases.quantities import list_fraction_quantities
 from nital.errors import NitalError, NotMeasurableError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Tile
@@ -21,7 +27,7 @@ from nital.io.options import ReadOptions
 from nital.measure.bands import count_nonzero
 from nital.measure.estimate import Estimate
 from nital.measure.foreign import tidy_grain_labels
-from nital.measure.fractions import estimate_fractions, measure_fractions, tally_phases
+from nital.measure.fractions import estimate_fractions, tally_phases
 from nital.measure.labels import renumber_labels
 from nital.measure.one_phase import select_phase_grains
 from nital.measure.phase_map import get_class_number
@@ -121,6 +127,7 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
             self.phase_label = get_class_number(options.phase, self.classes)
             self.phase_name = self.classes[self.phase_label - 1]
             self.simulated |= self.phase_model.simulated
+            self.tools = (*self.tools, make_phase_paint_tool(self.classes, self.phase_label))
             self.title = f"Grain size of {self.phase_name}"
             self.quantities = [*list_fraction_quantities(self.classes), *GRAIN_QUANTITIES]
 
@@ -156,6 +163,7 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
             labels=labels,
             warnings=phases.warnings + grains.warnings,
             maps={"phases": phases.labels},
+            data=PhaseGrains(grains.labels, grains.data),
             cause=None,
         )
 
@@ -170,8 +178,8 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
         if self.phase_model is None:
             return self._measure_matrix(image, segmentation)
         phases = segmentation.maps["phases"]
-        estimates = measure_fractions(tally_phases(phases, len(self.classes)))
-        fractions = dict(zip(map(get_phase_key, self.classes), estimates, strict=True))
+        tally = tally_phases(phases, len(self.classes))
+        fractions = estimate_phase_fractions(tally, self.classes, self.phase_model.fraction_error)
         try:
             measurement = self.measure_grains(image, segmentation.labels, phases)[0]
         except NotMeasurableError:

@@ -36,7 +36,7 @@ _METHOD = (
     "Measurements are "
     "pooled before they are converted to G. Intervals cover sampling error only."
 )
-_SAMPLING: dict[str, Any] = {"min_count": MIN_GRAIN_COUNT, "count_name": "grains"}
+_SAMPLING: dict[str, Any] = {"min_count": MIN_GRAIN_COUNT, "count_name": "grains", "resolution_um": 0}
 _G: dict[str, Any] = _SAMPLING | {"aggregation": "derived", "precision": 1, "bounds": (None, None), "needs_scale": True}
 _SHAPE: dict[str, Any] = _SAMPLING | {"group": "Size and shape", "path": ()}
 _COUNT: dict[str, Any] = {"aggregation": "sum", "precision": 0, "group": "Counts", "path": ()}

@@ -25,7 +25,8 @@ from nital.io.labels import infer_phase_mapping, normalise_phase_labels
 from nital.io.options import ReadOptions
 from nital.io.tables.annotations import read_class_names
 from nital.limits import MAX_CLASSES
-from nital.measure.fractions import measure_fractions, tally_phases
+from nital.measure.estimate import Estimate
+from nital.measure.fractions import PhaseTally, measure_fractions, tally_phases
 from nital.measure.nodularity import measure_nodularity
 from nital.measure.phase_map import get_class_number, measure_phase_details
 from nital.measure.variation import map_fractions
@@ -101,12 +102,7 @@ class _PhaseMeasurer[Options: (PhaseRecipe, PhaseLabelRecipe)](AnalysisDefinitio
     def measure(self, image: Micrograph, segmentation: Segmentation) -> Measurement:
         labels, options, um = segmentation.labels, self.options.measure, image.pixel_size_um
         tally = tally_phases(labels, len(self.classes))
-        fractions = dict(zip(self.classes, measure_fractions(tally), strict=True))
-        estimates = {get_phase_key(phase): estimate for phase, estimate in fractions.items()}
-        if self.fraction_error:
-            for index, (key, estimate) in enumerate(estimates.items()):
-                half_width = self.fraction_error.compute_half_width(index, estimate.number or 0)
-                estimates[key] = replace(estimate, systematic=half_width)
+        estimates = estimate_phase_fractions(tally, self.classes, self.fraction_error)
         phase_details = measure_phase_details(labels, tally, um, options.deformation_axis, options.grid_points)
         for phase, found in zip(self.classes, phase_details, strict=True):
             estimates |= {get_phase_key(phase, name): estimate for name, estimate in found.items()}
@@ -115,7 +111,7 @@ class _PhaseMeasurer[Options: (PhaseRecipe, PhaseLabelRecipe)](AnalysisDefinitio
             area_mm2 = float(tally.area_px.sum()) * (um / 1000) ** 2
             graphite, details["nodularity"] = measure_nodularity(labels, self.graphite_label, um, area_mm2)
             estimates |= graphite
-        percents = {phase: estimate.number or 0 for phase, estimate in fractions.items()}
+        percents = {phase: estimates[get_phase_key(phase)].number or 0 for phase in self.classes}
         overlay = build_phase_overlay(labels, percents, 1.0 if self.reads_labels else 0.45)
         variation = partial(map_fractions, tally, self.classes)
         return Measurement(estimates, overlay, details=details, variation=variation, counted=labels)
@@ -173,7 +169,7 @@ class PhaseLabelAnalysis(_PhaseMeasurer[PhaseLabelRecipe]):
         return repr(self.mapping)
 
     def read(self, source: Any, options: ReadOptions, **scales: Any) -> Micrograph:
-        return read_labels_as_image(source, options, **scales)
+        return read_labels_as_image(source, options, mapping=self.mapping, **scales)
 
     def segment(self, image: Micrograph) -> Segmentation:
         return Segmentation(
@@ -182,6 +178,18 @@ class PhaseLabelAnalysis(_PhaseMeasurer[PhaseLabelRecipe]):
 
     def describe_method(self) -> list[str]:
         return [GIVEN_LABELS, *super().describe_method()]
+
+
+def estimate_phase_fractions(
+    tally: PhaseTally, classes: Sequence[str], error: FractionError | None
+) -> dict[str, Estimate]:
+    """By quantity key, each with the model's own `error`."""
+    return {
+        get_phase_key(phase): replace(one, systematic=error.compute_half_width(index, one.number or 0))
+        if error
+        else one
+        for index, (phase, one) in enumerate(zip(classes, measure_fractions(tally), strict=True))
+    }
 
 
 def open_phase_model(definition: AnalysisDefinition, option: str) -> PhaseModel | None:

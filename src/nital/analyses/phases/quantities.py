@@ -25,11 +25,11 @@ _DETAILS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "interceptions_per_mm": ("Interceptions", "per mm", {}),
     "mean_area_um2": ("Mean area", "µm²", {}),
     "largest_area_um2": ("Largest area", "µm²", {"aggregation": "max"}),
-    "mean_chord_um": ("Mean chord", "µm", {}),
-    "mean_free_path_um": ("Mean free path", "µm", {}),
+    "mean_chord_um": ("Mean chord", "µm", {"resolution_um": 0}),
+    "mean_free_path_um": ("Mean free path", "µm", {"resolution_um": 0}),
     "anisotropy_index": ("Anisotropy index", "", {"precision": 2}),
     "degree_of_orientation": ("Degree of orientation", "", {"precision": 2, "bounds": (None, 1)}),
-    "band_spacing_um": ("Band spacing", "µm", {}),
+    "band_spacing_um": ("Band spacing", "µm", {"resolution_um": 0}),
 }
 
 
