@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from nital.image.micrograph import Micrograph
-from nital.image.resampling import get_covering_window, get_source_positions, get_zoom_to, resample_image, unzoom_labels
+from nital.image.resampling import get_covering_window, get_source_positions, resample_image, unzoom_labels
 from nital.image.tiles import Tile, Window, get_full_window, get_window_shape, intersect_window, split_tiles
 from nital.io.reading import read_micrograph
 from nital.networks.shipped import STRIDE
@@ -52,12 +52,13 @@ class PhaseMap:
 
 @dataclass(frozen=True, eq=False)
 class PhasePlan:
-    """What is settled from the whole image before any tile is classified."""
+    """What is settled from the whole image before any tile is classified. See `PhaseModel.adapt`."""
 
     model: PhaseModel
     zoom: Fraction
     survey: Any
     warnings: tuple[str, ...]
+    method_error: float = 0
 
 
 def segment_phases(
@@ -91,17 +92,16 @@ def segment_phases(
 
 
 def plan_phases(image: Micrograph, model: PhaseModel) -> PhasePlan:
-    # A grey limit means the same at any magnification.
-    zoom = Fraction(1) if model.method == "threshold" else get_zoom_to(image, model.pixel_size_um)
+    model, zoom, method_error = model.adapt(image)
     view = resample_image(image, zoom)
     detector, needs_constant_light = model.drift_detector, model.method in ("glcm", "threshold")
     survey, warnings = call_concurrently(
         lambda: model.segmenter.survey(view),
         lambda: detector.check_image(view, needs_constant_light) if detector else (),
     )
-    if zoom != 1:
+    if zoom != 1 and model.pixel_size_um:
         warnings += (f"Rescaled by {float(zoom):.3g} to the model's {model.pixel_size_um:.4g} µm per pixel.",)
-    return PhasePlan(model, zoom, survey, warnings)
+    return PhasePlan(model, zoom, survey, warnings, method_error)
 
 
 def segment_tile(image: Micrograph, plan: PhasePlan, core: Window, with_probabilities: bool = False) -> PhaseMap:

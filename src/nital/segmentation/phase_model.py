@@ -1,10 +1,13 @@
 """A trained phase model: everything that decides its answer."""
 
 from dataclasses import asdict, dataclass
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
+from nital.image.micrograph import Micrograph
+from nital.image.resampling import get_zoom_to
 from nital.io.depth import Depth
 from nital.learning.model_file import (
     add_prefix,
@@ -21,7 +24,6 @@ from nital.segmentation.fraction_error import FractionError
 from nital.segmentation.glcm.segmenter import GlcmSegmenter
 from nital.segmentation.hybrid.segmenter import HybridSegmenter
 from nital.segmentation.segmenter import Segmenter
-from nital.segmentation.structure.phase_segmenter import FerritePearliteSegmenter
 from nital.segmentation.threshold.segmenter import ThresholdSegmenter
 
 _SEGMENTERS: dict[str, type[Segmenter]] = {
@@ -29,7 +31,6 @@ _SEGMENTERS: dict[str, type[Segmenter]] = {
 }
 METHODS = tuple(_SEGMENTERS)
 """The methods that can be trained."""
-_SEGMENTERS[FerritePearliteSegmenter.method] = FerritePearliteSegmenter
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,11 @@ class PhaseModel:
     @property
     def method(self) -> str:
         return self.segmenter.method
+
+    def adapt(self, image: Micrograph) -> tuple[PhaseModel, Fraction, float]:
+        """The model for this image, its zoom, and a further half-width of its fractions in percentage points."""
+        # A grey limit means the same at any magnification.
+        return self, Fraction(1) if self.method == "threshold" else get_zoom_to(image, self.pixel_size_um), 0
 
     def save(self, path: str | Path) -> None:
         settings, members = self.segmenter.serialize()

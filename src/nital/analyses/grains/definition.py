@@ -17,12 +17,13 @@ from nital.analyses.phases.definition import (
     FRACTION_METHOD,
     describe_phase_model,
     estimate_phase_fractions,
+    get_method_errors,
     open_phase_model,
 )
 from nital.analyses.phases.quantities import list_fraction_quantities
 from nital.errors import NitalError, NotMeasurableError
 from nital.image.micrograph import Micrograph
-from nital.image.tiles import Tile
+from nital.image.tiles import Tile, get_full_window
 from nital.io.options import ReadOptions
 from nital.measure.bands import count_nonzero
 from nital.measure.estimate import Estimate
@@ -41,10 +42,10 @@ from nital.runs.definition import Measurement
 from nital.runs.mosaic import TilePlan
 from nital.segmentation.grain_map import OTHER_PHASE_LABEL, label_image, label_matrix_window, label_window
 from nital.segmentation.grain_plan import GrainFinder, GrainPlan
-from nital.segmentation.phase_map import PhasePlan, plan_phases, segment_phases, segment_tile
+from nital.segmentation.phase_map import PhasePlan, plan_phases, segment_tile
 from nital.segmentation.structure.finder import LearnedFinder
 from nital.segmentation.structure.inference import load_structure_network
-from nital.segmentation.structure.whole_image import explain_missing_grains, survey_whole_image
+from nital.segmentation.structure.material import explain_missing_grains, survey_whole_image
 from nital.segmentation.threshold.grains import ThresholdFinder, ThresholdOptions
 
 _FINDER_METHODS = {
@@ -156,12 +157,14 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
         grains = super().segment(image)
         if self.phase_model is None:
             return grains
-        phases = segment_phases(image, self.phase_model)
+        plan = plan_phases(image, self.phase_model)
+        phases = segment_tile(image, plan, get_full_window(image.shape))
         labels = renumber_labels(select_phase_grains(grains.labels, phases.labels == self.phase_label, grains.data))
         return replace(
             grains,
             labels=labels,
-            warnings=phases.warnings + grains.warnings,
+            warnings=plan.warnings + grains.warnings,
+            method_errors=get_method_errors(plan),
             maps={"phases": phases.labels},
             data=PhaseGrains(grains.labels, grains.data),
             cause=None,
@@ -172,7 +175,9 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
             return super().plan_tiles(image)
         phases, grains = plan_phases(image, self.phase_model), self._plan_mosaic(image)
         label = partial(_label_phase_grains, image, grains, phases, self.phase_label)
-        return TilePlan(label, grains.margin, phases.warnings + grains.warnings)
+        return TilePlan(
+            label, grains.margin, phases.warnings + grains.warnings, method_errors=get_method_errors(phases)
+        )
 
     def measure(self, image: Micrograph, segmentation: Segmentation) -> Measurement:
         if self.phase_model is None:

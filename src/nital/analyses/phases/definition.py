@@ -20,7 +20,7 @@ from nital.analyses.phases.quantities import (
 )
 from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
-from nital.image.tiles import Tile
+from nital.image.tiles import Tile, get_full_window
 from nital.io.labels import infer_phase_mapping, normalise_phase_labels
 from nital.io.options import ReadOptions
 from nital.io.tables.annotations import read_class_names
@@ -38,9 +38,10 @@ from nital.runs.definition import AnalysisDefinition, Measurement
 from nital.runs.mosaic import TilePlan
 from nital.runs.recipe import FERRITE_PEARLITE, Recipe
 from nital.segmentation.fraction_error import FractionError
-from nital.segmentation.phase_map import PhasePlan, plan_phases, segment_phases, segment_tile
+from nital.segmentation.phase_map import PhasePlan, plan_phases, segment_tile
 from nital.segmentation.phase_model import PhaseModel
-from nital.segmentation.structure.ferrite_pearlite import load_ferrite_pearlite_model, load_ferrite_pearlite_network
+from nital.segmentation.structure.ferrite_pearlite import load_ferrite_pearlite_model
+from nital.segmentation.structure.inference import load_structure_network
 from nital.settings import Settings
 
 FRACTION_METHOD = (
@@ -135,17 +136,23 @@ class PhaseAnalysis(_PhaseMeasurer[PhaseRecipe]):
         self.set_classes(self.model.classes)
 
     def segment(self, image: Micrograph) -> Segmentation:
-        found = segment_phases(image, self.model, self.options.probabilities)
+        plan = plan_phases(image, self.model)
+        found = segment_tile(image, plan, get_full_window(image.shape), self.options.probabilities)
         maps = (
             {}
             if found.probabilities is None
             else {"probabilities": found.probabilities, "uncertainty": found.uncertainty}
         )
-        return Segmentation(found.labels, found.warnings, maps)
+        return Segmentation(found.labels, plan.warnings, maps, method_errors=get_method_errors(plan))
 
     def plan_tiles(self, image: Micrograph) -> TilePlan:
         plan = plan_phases(image, self.model)
-        return TilePlan(partial(_label_tile, image, plan, self.options.probabilities), 0, plan.warnings)
+        return TilePlan(
+            partial(_label_tile, image, plan, self.options.probabilities),
+            0,
+            plan.warnings,
+            method_errors=get_method_errors(plan),
+        )
 
     def describe_method(self) -> list[str]:
         return [describe_phase_model(self.model), *super().describe_method()]
@@ -192,10 +199,14 @@ def estimate_phase_fractions(
     }
 
 
+def get_method_errors(plan: PhasePlan) -> dict[str, float]:
+    return {get_phase_key(phase): plan.method_error for phase in plan.model.classes}
+
+
 def open_phase_model(definition: AnalysisDefinition, option: str) -> PhaseModel | None:
     if str(getattr(definition.options, option)) != FERRITE_PEARLITE:
         return definition.open_model(option, PhaseModel.load)
-    sha256 = hashlib.sha256(load_ferrite_pearlite_network().graph).hexdigest()
+    sha256 = hashlib.sha256(load_structure_network().graph).hexdigest()
     definition.model_records.append(ModelRecord(name=FERRITE_PEARLITE, sha256=sha256))
     return load_ferrite_pearlite_model()
 
@@ -203,8 +214,9 @@ def open_phase_model(definition: AnalysisDefinition, option: str) -> PhaseModel 
 def describe_phase_model(model: PhaseModel) -> str:
     if model.method == "structure":
         return (
-            "Phases were identified with the built-in ferrite-pearlite network. "
-            "Martensite and bainite count as pearlite."
+            "Phases were identified with the built-in ferrite-pearlite model: a classifier trained on each image, from "
+            "the pixels on which a network and the grey values agree. What changes on a mirrored, re-toned and resized "
+            "copy is part of the interval. Martensite and bainite beside ferrite count as pearlite."
         )
     sentences = [f"Phases were identified with a model of the {model.method} method."]
     if scores := model.scores:

@@ -27,9 +27,9 @@ from nital.segmentation.structure.inference import (
     predict_window,
     select_classes,
 )
+from nital.segmentation.structure.material import explain_missing_grains, survey_whole_image
 from nital.segmentation.structure.survey import MAX_ZOOM, WORKING_INTERCEPT_PX, StructureSurvey, survey_structure
 from nital.segmentation.structure.watershed import segment_watershed
-from nital.segmentation.structure.whole_image import explain_missing_grains, survey_whole_image
 from nital.simulate.truth import CLASS_COUNT, CONSTITUENT, MATRIX, NON_SPECIMEN, VOID, Material
 
 _WIDTH_PER_INTERCEPT = 1.15

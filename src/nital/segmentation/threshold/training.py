@@ -68,7 +68,13 @@ def train_threshold(
         raise NitalError(f"Grey limits must rise and lie from 0 to 255, but they are {limits}.")
     matrix = order[np.bincount(np.searchsorted(limits, np.arange(256)), histogram).argmax()]
     return ThresholdSegmenter(
-        limits, tuple(order), matrix, class_count, options.correct_shading, options.min_area_px, saw_one_phase=saw_one_phase
+        limits,
+        tuple(order),
+        matrix,
+        class_count,
+        options.correct_shading,
+        options.min_area_px,
+        saw_one_phase=saw_one_phase,
     )
 
 

@@ -23,8 +23,11 @@ MATERIAL_DESCRIPTIONS = {
     Material.COATING: "a sprayed coating",
     Material.UNETCHED: "unetched metal",
     Material.OTHER: "a texture with no network of boundaries",
+    Material.TWO_PHASE: "a two-phase alloy without pearlite, such as duplex steel or a heavy alloy",
 }
 _MAX_SCALE_BAR_FRACTION = 0.03
+_STEELS = Material.PLAIN_GRAINS, Material.FERRITE_PEARLITE, Material.PEARLITE
+_MIN_STEEL_PROBABILITY = 0.35
 
 
 def survey_whole_image(image: Micrograph, network: Network) -> tuple[StructureSurvey, bool]:
@@ -42,6 +45,15 @@ def survey_whole_image(image: Micrograph, network: Network) -> tuple[StructureSu
             return survey_structure(specimen, network), True
         specimen = replace(specimen, valid=valid & image.valid)
     return survey_structure(specimen, network), False
+
+
+def explain_other_material(survey: StructureSurvey) -> str | None:
+    """Why the material is no steel of ferrite and pearlite, as a clause, or None where it is one."""
+    probabilities = np.array(survey.material_probabilities)
+    if probabilities[list(_STEELS)].sum() >= _MIN_STEEL_PROBABILITY and survey.material in _STEELS:
+        return None
+    probabilities[list(_STEELS)] = 0
+    return f"the image looks like {MATERIAL_DESCRIPTIONS[Material(int(probabilities.argmax()))]}"
 
 
 def explain_missing_grains(survey: StructureSurvey) -> str | None:
