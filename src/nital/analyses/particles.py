@@ -8,6 +8,7 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
+from nital.analyses.particle_marks import CombinedLabels, MarkParticles, find_disagreements
 from nital.errors import NitalError, NotMeasurableError
 from nital.image.lazy import LazyArray, map_pixels
 from nital.image.micrograph import Micrograph
@@ -16,11 +17,12 @@ from nital.measure.bands import Labels
 from nital.measure.components import replace_small_components
 from nital.measure.estimate import Estimate
 from nital.measure.fractions import measure_fractions, tally_phases
+from nital.measure.regions import Regions
 from nital.results.schema import Chart
 from nital.runs.corrections import Correction, Segmentation
 from nital.runs.mosaic import TilePlan
 from nital.runs.roles import RoleAnalysis, RoleRecipe
-from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap
+from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap, Marks
 from nital.segmentation.particles.segmenter import MIN_AREA_PX, TILE_MARGIN_PX, Surface, survey_surface
 from nital.segmentation.structure.non_specimen import exclude_non_specimen
 
@@ -31,6 +33,8 @@ OUTLINE_METHOD = (
     "light, and each particle is outlined at half its own contrast. Mount, straight scratches, soft-edged stains and "
     "specks under 4 pixels are left out."
 )
+_MAX_CLICK_COUNT = 200
+_EDGE_ERROR_PX = 0.25  # by which a camera's gamma moves an outline
 STANDARDS_NOTE = "The rules follow published summaries of the standards, which were not read in full."
 
 
@@ -66,6 +70,46 @@ class ParticleAnalysis[Options: RoleRecipe](RoleAnalysis[Options]):
 
     def exclude_mount(self, image: Micrograph, is_polished: bool) -> Micrograph:
         return image if self.options.reading.keep_mount else exclude_non_specimen(image, is_polished)
+
+    def plan_marked_particles(self, specimen: Micrograph) -> tuple[Surface, MarkParticles]:
+        """The grey-level rule that is tried against clicks. Raises `NotMeasurableError` if there is none."""
+        raise NotMeasurableError("This analysis has no grey-level rule.")
+
+    def classify_marks(self, image: Micrograph, marks: Marks) -> ClassMap:
+        return self.refine_particles(image, marks, super().classify_marks(image, marks))
+
+    def refine_particles(self, image: Micrograph, marks: Marks, taught: ClassMap) -> ClassMap:
+        """`taught` with the particles of `plan_marked_particles`, if those agree with the marks."""
+        role, measured = self.particle_roles[0], [one for one in taught.roles if one not in self.unmeasured_roles]
+        try:
+            surface, mark_particles = self.plan_marked_particles(replace(image, valid=taught.select(*measured)))
+        except NotMeasurableError:
+            return taught
+        if surface.is_in_memory:
+            mark_particles = mark_particles(get_full_window(image.shape)).__getitem__
+        marks = marks.select(np.array([one in measured for one in marks.roles])[marks.indices])
+        if not (points := find_disagreements(mark_particles, marks, role, image.shape, not surface.is_in_memory)):
+            return taught
+        fixed = tuple(index for index, one in enumerate(taught.roles, 1) if one not in measured)
+        combined = CombinedLabels(taught.labels, mark_particles, taught.roles.index(role) + 1, fixed, *points)
+        labels = map_windows(partial(CombinedLabels.read, combined), image.pixels, np.uint8)
+        errors = {one: error for one, error in taught.errors.items() if one != role}
+        return replace(taught, labels=labels, errors=errors, data=Survey(surface))
+
+    def build_training_labels(self, image: Micrograph, marks: Marks, roles: Sequence[str]) -> np.ndarray:
+        """A model learns from the whole class map that a few clicks give, which shows it the particles' edges."""
+        labels = super().build_training_labels(image, marks, roles)
+        if (
+            isinstance(image.pixels, LazyArray)
+            or len(marks.points) > _MAX_CLICK_COUNT
+            or self.find_missing_roles(marks.roles)
+        ):
+            return labels
+        class_map = self.classify_marks(image, marks)
+        if class_map.data is None:
+            return labels
+        numbers = np.array([0, *(roles.index(role) + 1 if role in roles else 0 for role in class_map.roles)], np.uint8)
+        return np.where(labels > 0, labels, numbers[class_map.labels])
 
     def build_segmentation(self, image: Micrograph, class_map: ClassMap) -> Segmentation:
         layers = self._label_window(class_map, get_full_window(image.shape))
@@ -136,12 +180,20 @@ def _read_classes(
     return labels if image.valid is None else labels * np.asarray(image.valid[window])
 
 
-def measure_particle_fraction(labels: Labels, counted: Labels, error_percent: float | None) -> tuple[Estimate, int]:
+def estimate_area_error(segmentation: Segmentation, role: str, regions: Regions, area_px: int) -> float | None:
+    """In percentage points: the class map's own error. Clicks have no self-check, so theirs is at least the edges'."""
+    error = segmentation.data.errors.get(role)
+    if segmentation.route != "clicks":
+        return error
+    return max(error or 0, 100 * _EDGE_ERROR_PX * float(regions.perimeter_px.sum()) / area_px)
+
+
+def measure_particle_fraction(labels: Labels, counted: Labels) -> tuple[Estimate, int]:
     """The particles' share of the counted area, and that area in pixels."""
     tally = tally_phases(map_windows(partial(_read_phases, labels, counted), labels, np.uint8), 2)
     if not (area_px := int(tally.area_px.sum())):
         raise NotMeasurableError("No specimen is left after the mount and the exclusions are removed.")
-    return replace(measure_fractions(tally)[1], systematic=error_percent), area_px
+    return measure_fractions(tally)[1], area_px
 
 
 def _read_phases(labels: Labels, counted: Labels, window: Window) -> np.ndarray:

@@ -17,6 +17,7 @@ from nital.analyses.iron.forms import (
 )
 from nital.analyses.iron.proposal import plan_iron
 from nital.analyses.iron.quantities import ISO_STEPS_KEY, SCHEME_NAMES, list_iron_quantities
+from nital.analyses.particle_marks import MarkParticles
 from nital.analyses.particles import (
     OUTLINE_METHOD,
     ROLE_LAYER,
@@ -25,6 +26,7 @@ from nital.analyses.particles import (
     Survey,
     assemble_class_map,
     build_size_chart,
+    estimate_area_error,
     find_overridden_rows,
     get_surface,
     map_windows,
@@ -54,7 +56,7 @@ from nital.runs.roles import Role, RoleRecipe
 from nital.segmentation.class_map import ClassMap
 from nital.segmentation.particles.brightness import sample_pixel_grid
 from nital.segmentation.particles.outlines import measure_outlines
-from nital.segmentation.particles.segmenter import survey_surface
+from nital.segmentation.particles.segmenter import Surface, survey_surface
 from nital.segmentation.particles.touching import split_touching_discs
 
 _ROLES = (
@@ -142,6 +144,10 @@ class IronAnalysis(ParticleAnalysis[IronRecipe]):
         class_map = assemble_class_map(image, specimen, Survey(plan.surface, doubts), roles, plan.classify)
         return replace(class_map, warnings=(*class_map.warnings, *[_UNDIVIDED] * plan.is_undivided))
 
+    def plan_marked_particles(self, specimen: Micrograph) -> tuple[Surface, MarkParticles]:
+        plan = plan_iron(survey_surface(specimen), None, min_score=0)
+        return plan.surface, plan.mark_graphite
+
     def number_particles(self, mask: np.ndarray) -> np.ndarray:
         labels = super().number_particles(fill_particle_holes(mask).view(np.uint8))
         split_touching_discs(labels)
@@ -160,9 +166,10 @@ class IronAnalysis(ParticleAnalysis[IronRecipe]):
         warnings = _check_graphite(particles, area_px, image.pixel_size_um)
 
         has_form, fractions = particles.forms < len(FORMS), measure_fractions(tally)
+        graphite_error = estimate_area_error(segmentation, "graphite", regions, area_px)
         estimates = {
             "graphite_form": Estimate(value=FORMS[particles.form], numerator=float(area_px)),
-            "graphite_percent": replace(fractions[_GRAPHITE - 1], systematic=survey.errors.get("graphite")),
+            "graphite_percent": replace(fractions[_GRAPHITE - 1], systematic=graphite_error),
         }
         for index, form in enumerate(FORMS):
             estimates[f"{form}_percent"] = Estimate.from_share(

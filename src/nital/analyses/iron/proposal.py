@@ -75,7 +75,7 @@ class IronPlan:
 
     def classify(self, window: Window) -> np.ndarray:
         relative = self.surface.read_relative(window)
-        is_graphite = self.mark_graphite(relative, window)
+        is_graphite = self.mark_graphite(window)
         if self.ferrite_level is None:
             return np.uint8(MATRIX) - is_graphite
         is_pearlite = self.smooth_matrix(relative, is_graphite) < self.ferrite_level
@@ -93,7 +93,8 @@ class IronPlan:
         filled = fill_from_nearest(np.maximum(relative, 1), dilate_mask(is_graphite, 5)).astype(np.uint8)
         return cv2.blur(cv2.medianBlur(filled, self.matrix_median_px), (3, 3))
 
-    def mark_graphite(self, relative: np.ndarray, window: Window) -> np.ndarray:
+    def mark_graphite(self, window: Window) -> np.ndarray:
+        relative = self.surface.read_relative(window)
         if self.shapes is None:
             dark_level = min(self.surface.brightness.dark_level, _MAX_GRAPHITE_TONE)
             core_level = max(0.66, dark_level + 0.55 * (1 - dark_level))
@@ -120,7 +121,7 @@ class IronPlan:
         return mask.view(bool)
 
 
-def plan_iron(surface: Surface, is_etched: bool | None) -> IronPlan:
+def plan_iron(surface: Surface, is_etched: bool | None, min_score: float = 1) -> IronPlan:
     """Raises `NotMeasurableError` where no graphite is found. `is_etched` is detected if None."""
     surface.check_exposure()
     if is_etched is False:
@@ -143,12 +144,12 @@ def plan_iron(surface: Surface, is_etched: bool | None) -> IronPlan:
     is_pearlitic = not has_ferrite and (_is_lamellar(relative, valid) or _is_pearlitic(surface))
     if not (is_etched or has_boundaries or has_patches or is_crowded or is_pearlitic):
         # On polished metal less evidence will do: nodules may be few or touch, and flakes may merge.
-        if shapes.score >= 1:
+        if shapes.score >= min_score:
             return polished
-        shares = _measure_form_shares(polished.mark_graphite(relative, window))
+        shares = _measure_form_shares(polished.mark_graphite(window))
         if shares[SPHEROIDAL] > 0.5 or (shares[FLAKE] > 0.5 and shapes.score > 0.8):
             return polished
-    if shapes.score < 1:
+    if shapes.score < min_score:
         raise NotMeasurableError(NO_GRAPHITE)
     tones = cv2.medianBlur(relative, max(shapes.median_px, 3))[valid]
     density = cv2.GaussianBlur(np.bincount(tones, minlength=256).astype(float)[None], (0, 0), 0.04 * contrast)[0]
@@ -162,7 +163,7 @@ def plan_iron(surface: Surface, is_etched: bool | None) -> IronPlan:
         plan = IronPlan(surface, replace(shapes, level=level))
     if not has_ferrite:
         return replace(plan, ferrite_level=256 if is_pearlitic else None, is_undivided=not is_pearlitic)
-    is_graphite = plan.mark_graphite(relative, window)
+    is_graphite = plan.mark_graphite(window)
     tones = plan.smooth_matrix(relative, is_graphite)[valid & ~is_graphite]
     ferrite_level = _find_ferrite_level(tones)
     if ferrite_level is None or is_etched or has_boundaries or np.mean(tones < ferrite_level) > 2 * _MIN_PEARLITE_SHARE:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
+from nital.analyses.particle_marks import MarkParticles
 from nital.analyses.particles import (
     OUTLINE_METHOD,
     STANDARDS_NOTE,
@@ -14,6 +15,7 @@ from nital.analyses.particles import (
     Survey,
     assemble_class_map,
     build_size_chart,
+    estimate_area_error,
     measure_particle_fraction,
     outline_window,
 )
@@ -36,7 +38,7 @@ from nital.runs.definition import Measurement
 from nital.runs.role_training import make_train_function
 from nital.runs.roles import Role, RoleRecipe
 from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap
-from nital.segmentation.particles.segmenter import survey_surface
+from nital.segmentation.particles.segmenter import Surface, survey_surface
 
 E2109_FIELD_COUNT = 20
 _CUT_PORE = "The largest pore is cut by the edge of the field, so it may be larger than measured."
@@ -110,10 +112,16 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
         class_map = assemble_class_map(image, specimen, survey, ("pore", "metal", "substrate"), plan.classify)
         return replace(class_map, warnings=(*metal.warnings, *filter(None, [doubt])))
 
+    def plan_marked_particles(self, specimen: Micrograph) -> tuple[Surface, MarkParticles]:
+        brightness = self.options.pore_brightness
+        plan = plan_pores(survey_surface(specimen), brightness and brightness / 100)
+        return plan.surface, plan.mark_pores
+
     def measure(self, image: Micrograph, segmentation: Segmentation) -> Measurement:
         labels, counted, pixel_size_um = segmentation.labels, self.select_counted(segmentation), image.pixel_size_um
         numbers, regions = measure_regions(labels, counted)
-        porosity, area_px = measure_particle_fraction(labels, counted, segmentation.data.errors.get("pore"))
+        porosity, area_px = measure_particle_fraction(labels, counted)
+        porosity = replace(porosity, systematic=estimate_area_error(segmentation, "pore", regions, area_px))
         estimates = {"porosity_percent": porosity, "pore_count": Estimate(value=len(numbers))}
         estimates |= dict.fromkeys(("min_porosity_percent", "max_porosity_percent"), Estimate(value=porosity.value))
         is_ignored, lines = np.zeros(len(numbers), bool), []
