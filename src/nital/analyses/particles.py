@@ -1,6 +1,6 @@
 """What the analyses of separate particles share: cast iron, porosity and inclusions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar
@@ -8,11 +8,22 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from nital.analyses.particle_marks import CombinedLabels, MarkParticles, find_disagreements
+from nital.analyses.particle_marks import (
+    CombinedLabels,
+    MarkParticles,
+    build_extent,
+    explains_marks,
+    find_disagreements,
+    join_mount,
+    plan_threshold,
+    restrict_class_map,
+)
+from nital.cache import LRUCache
 from nital.errors import NitalError, NotMeasurableError
-from nital.image.lazy import LazyArray, map_pixels
+from nital.image.lazy import LazyArray, map_pixels, map_windows
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Tile, Window, add_margin, get_full_window
+from nital.io.hashing import hash_array
 from nital.measure.bands import Labels
 from nital.measure.components import replace_small_components
 from nital.measure.estimate import Estimate
@@ -24,6 +35,8 @@ from nital.runs.mosaic import TilePlan
 from nital.runs.roles import RoleAnalysis, RoleRecipe
 from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap, Marks
 from nital.segmentation.particles.segmenter import MIN_AREA_PX, TILE_MARGIN_PX, Surface, survey_surface
+from nital.segmentation.phase_model import PhaseModel
+from nital.segmentation.role_classifier import classify_marks
 from nital.segmentation.structure.non_specimen import exclude_non_specimen
 
 ROLE_LAYER = "roles"
@@ -36,6 +49,8 @@ OUTLINE_METHOD = (
 _MAX_CLICK_COUNT = 200
 _EDGE_ERROR_PX = 0.25  # by which a camera's gamma moves an outline
 STANDARDS_NOTE = "The rules follow published summaries of the standards, which were not read in full."
+
+_rules: LRUCache[tuple[Surface, MarkParticles | None]] = LRUCache(2)  # so that a further click plans nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,30 +86,74 @@ class ParticleAnalysis[Options: RoleRecipe](RoleAnalysis[Options]):
     def exclude_mount(self, image: Micrograph, is_polished: bool) -> Micrograph:
         return image if self.options.reading.keep_mount else exclude_non_specimen(image, is_polished)
 
-    def plan_marked_particles(self, specimen: Micrograph) -> tuple[Surface, MarkParticles]:
+    def plan_particles(self, surface: Surface) -> MarkParticles:
         """The grey-level rule that is tried against clicks. Raises `NotMeasurableError` if there is none."""
         raise NotMeasurableError("This analysis has no grey-level rule.")
 
-    def classify_marks(self, image: Micrograph, marks: Marks) -> ClassMap:
-        return self.refine_particles(image, marks, super().classify_marks(image, marks))
+    def find_specimen(self, image: Micrograph) -> Micrograph:
+        """The image without the mount that the finder sees."""
+        return self.exclude_mount(image, is_polished=True)
 
-    def refine_particles(self, image: Micrograph, marks: Marks, taught: ClassMap) -> ClassMap:
-        """`taught` with the particles of `plan_marked_particles`, if those agree with the marks."""
-        role, measured = self.particle_roles[0], [one for one in taught.roles if one not in self.unmeasured_roles]
-        try:
-            surface, mark_particles = self.plan_marked_particles(replace(image, valid=taught.select(*measured)))
-        except NotMeasurableError:
+    def iter_extents(self, image: Micrograph, marks: Marks) -> Iterator[ClassMap]:
+        """Candidates for the measured area, as maps of `SPECIMEN` and `unmeasured_roles`, the likeliest first."""
+        specimen = self.find_specimen(image)
+        yield build_extent(image, specimen)
+        yield build_extent(image, image)
+
+    def classify_marks(self, image: Micrograph, marks: Marks) -> ClassMap:
+        """Mount is as dark as particles, so its marks choose among extents. Only if none fits are they classified."""
+        is_regional = np.isin(marks.roles, list({*self.unmeasured_roles} - {IGNORE}))
+        extent = next((one for one in self.iter_extents(image, marks) if explains_marks(one, marks)), None)
+        if extent is None:
+            return self._refine_particles(
+                image, marks, join_mount(classify_marks(image, marks), marks, self.particle_roles)
+            )
+        marks = marks.select(~is_regional[marks.indices])
+        return self._refine_particles(image, marks, restrict_class_map(classify_marks(image, marks), extent))
+
+    def classify_with_model(self, image: Micrograph, model: PhaseModel) -> ClassMap:
+        """Where the finder sees mount, what the model calls mount elsewhere is a particle."""
+        taught, specimen = super().classify_with_model(image, model), self.find_specimen(image)
+        if specimen.valid is image.valid:
             return taught
-        if surface.is_in_memory:
-            mark_particles = mark_particles(get_full_window(image.shape)).__getitem__
-        marks = marks.select(np.array([one in measured for one in marks.roles])[marks.indices])
-        if not (points := find_disagreements(mark_particles, marks, role, image.shape, not surface.is_in_memory)):
+        roles = tuple(self.particle_roles[0] if role == MOUNT else role for role in taught.roles)
+        return restrict_class_map(replace(taught, roles=roles), build_extent(image, specimen))
+
+    def _refine_particles(self, image: Micrograph, marks: Marks, taught: ClassMap) -> ClassMap:
+        """`taught` with the particles of `plan_particles` or else of a threshold, if those agree with the marks."""
+        role, measured = (
+            self.particle_roles[0],
+            [one for one in taught.roles if one in self.role_names and one not in self.unmeasured_roles],
+        )
+        specimen = replace(image, valid=taught.select(*measured))
+
+        def plan_rule() -> tuple[Surface, MarkParticles | None]:
+            surface = survey_surface(specimen)
+            try:
+                mark = self.plan_particles(surface)
+            except NotMeasurableError:
+                return surface, None
+            return surface, mark(get_full_window(image.shape)).__getitem__ if surface.is_in_memory else mark
+
+        is_mosaic, marks = (
+            isinstance(image.pixels, LazyArray),
+            marks.select(np.isin(marks.roles, measured)[marks.indices]),
+        )
+        if role not in marks.roles:
             return taught
+        key = None if is_mosaic else (image, self.kind, self.options.model_dump_json(), hash_array(specimen.valid))
+        surface, own_rule = plan_rule() if is_mosaic else _rules.get(key, plan_rule)
+        for rule in own_rule, plan_threshold(surface, marks, role):
+            if rule and (points := find_disagreements(rule, marks, role, image.shape, is_mosaic)):
+                break
+        else:
+            return replace(taught, data=Survey(surface))
         fixed = tuple(index for index, one in enumerate(taught.roles, 1) if one not in measured)
-        combined = CombinedLabels(taught.labels, mark_particles, taught.roles.index(role) + 1, fixed, *points)
-        labels = map_windows(partial(CombinedLabels.read, combined), image.pixels, np.uint8)
+        combined = CombinedLabels(taught.labels, rule, taught.roles.index(role) + 1, fixed, *points)
         errors = {one: error for one, error in taught.errors.items() if one != role}
-        return replace(taught, labels=labels, errors=errors, data=Survey(surface))
+        return replace(
+            taught, labels=map_windows(combined.read, image.pixels, np.uint8), errors=errors, data=Survey(surface)
+        )
 
     def build_training_labels(self, image: Micrograph, marks: Marks, roles: Sequence[str]) -> np.ndarray:
         """A model learns from the whole class map that a few clicks give, which shows it the particles' edges."""
@@ -106,8 +165,6 @@ class ParticleAnalysis[Options: RoleRecipe](RoleAnalysis[Options]):
         ):
             return labels
         class_map = self.classify_marks(image, marks)
-        if class_map.data is None:
-            return labels
         numbers = np.array([0, *(roles.index(role) + 1 if role in roles else 0 for role in class_map.roles)], np.uint8)
         return np.where(labels > 0, labels, numbers[class_map.labels])
 
@@ -128,10 +185,14 @@ class ParticleAnalysis[Options: RoleRecipe](RoleAnalysis[Options]):
 
     def _label_window(self, class_map: ClassMap, window: Window) -> dict[str, np.ndarray]:
         numbers = np.zeros(256, np.uint8)
-        numbers[1 : len(class_map.roles) + 1] = [self.role_names.index(role) + 1 for role in class_map.roles]
+        numbers[1 : len(class_map.roles) + 1] = [self._get_role_number(role) for role in class_map.roles]
         roles = cv2.LUT(np.asarray(class_map.labels[window]), numbers)
         mask = self.select_roles(roles, *self.particle_roles).view(np.uint8)
         return {"labels": self.number_particles(mask), ROLE_LAYER: roles}
+
+    def _get_role_number(self, role: str) -> int:
+        """0 for a region that this analysis does not know."""
+        return self.role_names.index(role) + 1 if role in self.role_names else 0
 
     def select_roles(self, layer: Labels, *roles: str) -> Labels:
         """The bool mask of these roles in a `ROLE_LAYER`."""
@@ -159,25 +220,18 @@ def get_surface(image: Micrograph, segmentation: Segmentation, counted: Labels) 
 
 
 def assemble_class_map(
-    image: Micrograph,
-    specimen: Micrograph,
-    survey: Survey,
-    roles: tuple[str, ...],
-    classify: Callable[[Window], np.ndarray],
+    extent: ClassMap, survey: Survey, roles: tuple[str, ...], classify: Callable[[Window], np.ndarray]
 ) -> ClassMap:
-    """`classify` numbers a window's pixels by `roles` from 1, in uint8. What `specimen` lacks of `image` is mount."""
-    read = partial(_read_classes, image, specimen, classify, len(roles) + 1)
-    return ClassMap(map_windows(read, image.pixels, np.uint8), (*roles, MOUNT), specimen.warnings, data=survey)
+    """`classify` numbers a window's pixels by `roles` from 1, in uint8."""
+    labels = map_windows(partial(_classify_with_margin, classify, extent.labels.shape), extent.labels, np.uint8)
+    return restrict_class_map(ClassMap(labels, roles, data=survey), extent)
 
 
-def _read_classes(
-    image: Micrograph, specimen: Micrograph, classify: Callable[[Window], np.ndarray], mount: int, window: Window
+def _classify_with_margin(
+    classify: Callable[[Window], np.ndarray], shape: tuple[int, int], window: Window
 ) -> np.ndarray:
-    tile = add_margin(window, TILE_MARGIN_PX, image.shape)
-    labels = np.ascontiguousarray(classify(tile.outer)[tile.inner])
-    if specimen.valid is not image.valid:
-        np.putmask(labels, ~np.asarray(specimen.valid[window]), mount)
-    return labels if image.valid is None else labels * np.asarray(image.valid[window])
+    tile = add_margin(window, TILE_MARGIN_PX, shape)
+    return classify(tile.outer)[tile.inner]
 
 
 def estimate_area_error(segmentation: Segmentation, role: str, regions: Regions, area_px: int) -> float | None:
@@ -199,13 +253,6 @@ def measure_particle_fraction(labels: Labels, counted: Labels) -> tuple[Estimate
 def _read_phases(labels: Labels, counted: Labels, window: Window) -> np.ndarray:
     """0 not counted, 1 matrix, 2 particle."""
     return ((labels[window] > 0).view(np.uint8) + np.uint8(1)) * counted[window]
-
-
-def map_windows(function: partial[np.ndarray], like: Labels, dtype: type) -> Labels:
-    """`function` of a window, evaluated now for an image in memory and on each read for a mosaic."""
-    if isinstance(like, LazyArray):
-        return LazyArray(like.shape[:2], np.dtype(dtype), function)
-    return function(get_full_window(like.shape[:2]))
 
 
 def find_overridden_rows(segmentation: Segmentation, numbers: np.ndarray, classes: Sequence[str]) -> dict[int, int]:

@@ -50,6 +50,7 @@ from nital.analyses.inclusions.stringers import (
     measure_shapes,
     subtract_angles,
 )
+from nital.analyses.particle_marks import build_extent
 from nital.analyses.particles import (
     OUTLINE_METHOD,
     ROLE_LAYER,
@@ -192,7 +193,7 @@ class InclusionAnalysis(ParticleAnalysis[InclusionRecipe]):
 
     def _survey_surface(self, image: Micrograph) -> Surface:
         _check_scale(image)
-        surface = survey_surface(self.exclude_mount(image, is_polished=True))
+        surface = survey_surface(self.find_specimen(image))
         check_polished(surface)
         return surface
 
@@ -222,7 +223,9 @@ class InclusionAnalysis(ParticleAnalysis[InclusionRecipe]):
         if (angle := self._get_direction(image)) is None:
             angle = (estimate_direction(survey.surface) or (None,))[0]
         plan = InclusionPlan(survey.surface, survey.tone_limit, angle)
-        return assemble_class_map(image, survey.surface.image, survey, ("sulphide", "oxide", "matrix"), plan.classify)
+        return assemble_class_map(
+            build_extent(image, survey.surface.image), survey, ("sulphide", "oxide", "matrix"), plan.classify
+        )
 
     def measure(self, image: Micrograph, segmentation: Segmentation) -> Measurement:
         pixel_size_um, counted, survey = _check_scale(image), self.select_counted(segmentation), segmentation.data

@@ -17,7 +17,7 @@ from nital.analyses.iron.forms import (
 )
 from nital.analyses.iron.proposal import plan_iron
 from nital.analyses.iron.quantities import ISO_STEPS_KEY, SCHEME_NAMES, list_iron_quantities
-from nital.analyses.particle_marks import MarkParticles
+from nital.analyses.particle_marks import MarkParticles, build_extent
 from nital.analyses.particles import (
     OUTLINE_METHOD,
     ROLE_LAYER,
@@ -29,9 +29,9 @@ from nital.analyses.particles import (
     estimate_area_error,
     find_overridden_rows,
     get_surface,
-    map_windows,
 )
 from nital.errors import NotMeasurableError
+from nital.image.lazy import map_windows
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window
 from nital.measure.bands import Labels
@@ -133,20 +133,24 @@ class IronAnalysis(ParticleAnalysis[IronRecipe]):
         self.standard = SCHEME_NAMES[options.standard]
         self.quantities = list_iron_quantities(options.standard)
 
+    def find_specimen(self, image: Micrograph) -> Micrograph:
+        specimen = super().find_specimen(image)
+        is_doubtful = self.options.etching != "unetched" and _may_be_pearlite(image, specimen)
+        return self.exclude_mount(image, is_polished=False) if is_doubtful else specimen
+
     def propose(self, image: Micrograph) -> ClassMap:
+        specimen = self.find_specimen(image)
         is_etched = None if self.options.etching is None else self.options.etching == "etched"
-        specimen = self.exclude_mount(image, is_polished=True)
-        if is_etched is not False and _may_be_pearlite(image, specimen):
-            specimen = self.exclude_mount(image, is_polished=False)
         plan = plan_iron(survey_surface(specimen), is_etched)
         doubts = dict.fromkeys(("nodul", *FORMS), _EQUALLY_DARK) if plan.is_by_shape else {}
         roles = ("graphite", "matrix") if plan.ferrite_level is None else ("graphite", "ferrite", "pearlite")
-        class_map = assemble_class_map(image, specimen, Survey(plan.surface, doubts), roles, plan.classify)
+        class_map = assemble_class_map(
+            build_extent(image, specimen), Survey(plan.surface, doubts), roles, plan.classify
+        )
         return replace(class_map, warnings=(*class_map.warnings, *[_UNDIVIDED] * plan.is_undivided))
 
-    def plan_marked_particles(self, specimen: Micrograph) -> tuple[Surface, MarkParticles]:
-        plan = plan_iron(survey_surface(specimen), None, min_score=0)
-        return plan.surface, plan.mark_graphite
+    def plan_particles(self, surface: Surface) -> MarkParticles:
+        return plan_iron(surface, None, min_score=0).mark_graphite
 
     def number_particles(self, mask: np.ndarray) -> np.ndarray:
         labels = super().number_particles(fill_particle_holes(mask).view(np.uint8))

@@ -1,15 +1,17 @@
 """Pore fraction, count and size, and the check of a VDG P202 key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from nital.analyses.particle_marks import MarkParticles
+from nital.analyses.particle_marks import EXTENT_ROLES, SUBSTRATE, MarkParticles, build_extent, restrict_class_map
 from nital.analyses.particles import (
     OUTLINE_METHOD,
+    ROLE_LAYER,
     STANDARDS_NOTE,
     ParticleAnalysis,
     Survey,
@@ -19,14 +21,16 @@ from nital.analyses.particles import (
     measure_particle_fraction,
     outline_window,
 )
-from nital.analyses.porosity.extent import exclude_substrate, explain_doubtful_mount
+from nital.analyses.porosity.extent import exclude_substrate, explain_doubtful_extent, sample_mount
 from nital.analyses.porosity.key import check_key, list_key_quantities
 from nital.analyses.porosity.proposal import plan_pores
 from nital.analyses.porosity.reference import PoreKey, compute_min_gap_ratio, find_worst_reference_area
 from nital.errors import NitalError, NotMeasurableError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import get_window_shape
+from nital.measure.bands import count_nonzero
 from nital.measure.estimate import Estimate
+from nital.measure.layers import estimate_thickness, measure_face
 from nital.measure.regions import Regions, build_object_table, measure_regions
 from nital.report.overlay import build_object_overlay
 from nital.report.palette import BAD
@@ -37,8 +41,13 @@ from nital.runs.corrections import OBJECT_TOOLS, Segmentation
 from nital.runs.definition import Measurement
 from nital.runs.role_training import make_train_function
 from nital.runs.roles import Role, RoleRecipe
-from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap
+from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap, Marks
+from nital.segmentation.particles.brightness import sample_pixel_grid
 from nital.segmentation.particles.segmenter import Surface, survey_surface
+from nital.segmentation.phase_model import PhaseModel
+from nital.segmentation.surface.mapped import trace_mapped_sections
+from nital.segmentation.surface.marked import trace_marked_sections
+from nital.segmentation.surface.section import draw_sections
 
 E2109_FIELD_COUNT = 20
 _CUT_PORE = "The largest pore is cut by the edge of the field, so it may be larger than measured."
@@ -75,10 +84,10 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
     roles = (
         Role("pore", "Click pores, both large and small."),
         Role("metal", "Click the metal or coating whose porosity is measured."),
-        Role("substrate", "Under a coating, click the material that must not count.", is_required=False),
+        Role(SUBSTRATE, "Under a coating, click the material that must not count.", is_required=False),
     )
     particle_roles = ("pore",)
-    unmeasured_roles = ("substrate", MOUNT, IGNORE)
+    unmeasured_roles = (SUBSTRATE, MOUNT, IGNORE)
     check_tolerances: ClassVar = {"porosity_percent": (0.3, 0.5)}
 
     def __init__(self, options: PorosityRecipe, models: Mapping[str, Any] | None = None) -> None:
@@ -99,23 +108,63 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
             Quantity("max_porosity_percent", "Highest field", "%", aggregation="max", **extreme),
             Quantity("pores_per_mm2", "Pore density", "per mm²", aggregation="ratio"),
             Quantity("mean_pore_um", "Mean pore diameter", "µm", aggregation="ratio"),
+            Quantity("thickness_um", "Coating thickness", "µm", headline=True),
+            Quantity("min_thickness_um", "Least coating thickness", "µm", aggregation="min", sampled_as="thickness_um"),
+            Quantity(
+                "max_thickness_um", "Greatest coating thickness", "µm", aggregation="max", sampled_as="thickness_um"
+            ),
             *(list_key_quantities() if self.key else ()),
         ]
 
-    def propose(self, image: Micrograph) -> ClassMap:
-        specimen = self.exclude_mount(image, is_polished=True)
-        metal = specimen if self.options.reading.keep_mount else exclude_substrate(specimen)
-        brightness = self.options.pore_brightness
-        plan = plan_pores(survey_surface(metal), brightness and brightness / 100)
-        doubt = explain_doubtful_mount(image, specimen) or plan.doubt
-        survey = Survey(plan.surface, {"": doubt} if doubt else {})
-        class_map = assemble_class_map(image, specimen, survey, ("pore", "metal", "substrate"), plan.classify)
-        return replace(class_map, warnings=(*metal.warnings, *filter(None, [doubt])))
+    def _find_metal(self, specimen: Micrograph) -> Micrograph:
+        return specimen if self.options.reading.keep_mount else exclude_substrate(specimen)
 
-    def plan_marked_particles(self, specimen: Micrograph) -> tuple[Surface, MarkParticles]:
-        brightness = self.options.pore_brightness
-        plan = plan_pores(survey_surface(specimen), brightness and brightness / 100)
-        return plan.surface, plan.mark_pores
+    def propose(self, image: Micrograph) -> ClassMap:
+        specimen, brightness = self.find_specimen(image), self.options.pore_brightness
+        metal = self._find_metal(specimen)
+        plan = plan_pores(survey_surface(metal), brightness and brightness / 100)
+        doubt = explain_doubtful_extent(image, specimen, metal is not specimen) or plan.doubt
+        survey = Survey(plan.surface, {"": doubt} if doubt else {})
+        class_map = assemble_class_map(build_extent(image, specimen, metal), survey, ("pore", "metal"), plan.classify)
+        return replace(class_map, warnings=(*class_map.warnings, *filter(None, [doubt])))
+
+    def iter_extents(self, image: Micrograph, marks: Marks) -> Iterator[ClassMap]:
+        specimen = self.find_specimen(image)
+        yield build_extent(image, specimen, self._find_metal(specimen))
+        if SUBSTRATE in marks.roles and len(
+            mount := marks.get_points(MOUNT) if MOUNT in marks.roles else sample_mount(image, specimen)
+        ):
+            with suppress(NotMeasurableError):
+                sections, _ = trace_marked_sections(image, [mount, *map(marks.get_points, ("metal", SUBSTRATE))])
+                yield ClassMap(draw_sections(image, sections, 3), EXTENT_ROLES, image.warnings)
+        yield from super().iter_extents(image, marks)
+
+    def classify_marks(self, image: Micrograph, marks: Marks) -> ClassMap:
+        class_map, grid = super().classify_marks(image, marks), sample_pixel_grid(image)
+        samples = np.s_[grid.step // 2 :: grid.step, grid.step // 2 :: grid.step]
+        pore, metal = (grid.grey[class_map.select(role)[samples]] for role in ("pore", "metal"))
+        # Pores are never as bright as metal, so such a map comes from a click that missed.
+        if len(pore) and len(metal) and np.percentile(pore, 75) > np.percentile(metal, 20):
+            raise NotMeasurableError(
+                "The clicks give pores that are no darker than the metal. Check that each lies inside its role."
+            )
+        return class_map
+
+    def classify_with_model(self, image: Micrograph, model: PhaseModel) -> ClassMap:
+        """A coating lies between mount and substrate, so stray patches of either inside it are its metal."""
+        taught = super().classify_with_model(image, model)
+        if SUBSTRATE not in self.match_model_classes(model.classes):
+            return taught
+        with suppress(NotMeasurableError):
+            sections, _ = trace_mapped_sections(taught, [[MOUNT], ["metal"], [SUBSTRATE]])
+            roles = tuple({SUBSTRATE: "metal", MOUNT: "pore"}.get(role, role) for role in taught.roles)
+            return restrict_class_map(
+                replace(taught, roles=roles), ClassMap(draw_sections(image, sections, 3), EXTENT_ROLES)
+            )
+        return taught
+
+    def plan_particles(self, surface: Surface) -> MarkParticles:
+        return plan_pores(surface, self.options.pore_brightness and self.options.pore_brightness / 100).mark_pores
 
     def measure(self, image: Micrograph, segmentation: Segmentation) -> Measurement:
         labels, counted, pixel_size_um = segmentation.labels, self.select_counted(segmentation), image.pixel_size_um
@@ -128,6 +177,7 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
         is_largest_cut = bool(pixel_size_um and len(regions) and regions.is_cut[regions.feret_px.argmax()])
         if pixel_size_um:
             estimates |= _measure_sizes(regions, pixel_size_um, area_px)
+            estimates |= self._measure_coating(segmentation, pixel_size_um)
         if pixel_size_um and self.key:
             diameters_px = regions.feret_px if self.options.pore_diameter == "caliper" else regions.diameter_px
             is_ignored = diameters_px * pixel_size_um < 1000 * self.key.ignored_mm
@@ -161,6 +211,20 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
             counted=counted,
         )
 
+    def _measure_coating(self, segmentation: Segmentation, pixel_size_um: float) -> dict[str, Estimate]:
+        """Its thickness, where the field shows both the mount and the substrate."""
+        layer, keys = segmentation.maps[ROLE_LAYER], ("thickness_um", "min_thickness_um", "max_thickness_um")
+        if not all(count_nonzero(self.select_roles(layer, role)) for role in (SUBSTRATE, MOUNT)):
+            return {}
+        try:
+            sections, _ = trace_mapped_sections(
+                ClassMap(layer, self.role_names), [[MOUNT], ["pore", "metal"], [SUBSTRATE]]
+            )
+            readings = np.concatenate([measure_face(section.to_face()).thicknesses_px[:, 0] for section in sections])
+        except NotMeasurableError as error:
+            return dict.fromkeys(keys, Estimate(cause=str(error)))
+        return dict(zip(keys, estimate_thickness(readings * pixel_size_um), strict=True))
+
     def derive(self, estimates: Mapping[str, Estimate], fields: Sequence[ImageResult]) -> Mapping[str, Estimate]:
         """Most fields cut some pore, so only the specimen's largest one rules out a pass."""
         largest = max(fields, key=lambda field: field.largest_pore_um or 0, default=None)
@@ -179,7 +243,8 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
             f"{OUTLINE_METHOD} There, a pore has a core darker than {level} of the metal's brightness. Graphite, black "
             "inclusions and particles pulled out in polishing look the same, and count as pores.",
             "Porosity is pore area over specimen area, without mount or substrate. The largest pore is given by its "
-            "longest caliper, and other sizes by the circle of equal area. Cut pores are counted.",
+            "longest caliper, and other sizes by the circle of equal area. Cut pores are counted. Between "
+            "mount and substrate, the coating's thickness is measured as in the analysis of layers.",
         ]
         if self.key is None:
             return [

@@ -6,7 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from nital.analyses.particles import map_windows
+from nital.image.lazy import map_windows
 from nital.image.masks import dilate_mask, erode_mask, fill_convex_hull, fill_holes, label_with_statistics
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, add_margin
@@ -68,8 +68,8 @@ def _read_valid(
     return valid if image.valid is None else valid & np.asarray(image.valid[window])
 
 
-def explain_doubtful_mount(image: Micrograph, specimen: Micrograph) -> str | None:
-    """Why the area that the finder took out of `image` may be a cavity or a dark coating; None if it is plain mount."""
+def explain_doubtful_extent(image: Micrograph, specimen: Micrograph, has_substrate: bool) -> str | None:
+    """Why the mount that `specimen` lacks may be a cavity or a coating, or may lie on one; None if it is plain."""
     if specimen.valid is image.valid:
         return None
     grid, is_specimen = sample_pixel_grid(image), sample_pixel_grid(specimen).valid
@@ -88,4 +88,19 @@ def explain_doubtful_mount(image: Micrograph, specimen: Micrograph) -> str | Non
     low, high = np.percentile(cv2.medianBlur(grid.grey, 3)[is_mount], [15, 85])
     if high - low > 0.25 * (metal_level - low):
         return "The dark area that was left out as mount has a structure, and may be a coating. Click its role."
+    # A substrate of the coating's own grey level would dilute the porosity.
+    distances = cv2.distanceTransform((~is_mount).view(np.uint8), cv2.DIST_L2, 3)
+    is_pore, is_far = grid.grey < 0.55 * metal_level, distances > 0.75 * distances[is_specimen].max()
+    near, far = is_specimen & ~is_far & (distances > 3), is_specimen & is_far
+    has_many_pores = label_with_statistics(is_pore & near)[0].max() >= 30 and far.sum() > 0.15 * is_specimen.sum()
+    if not has_substrate and has_many_pores and is_pore[near].mean() > 8 * is_pore[far].mean():
+        return "The pores end at some depth, as in a coating. Click the substrate so that it does not count."
     return None
+
+
+def sample_mount(image: Micrograph, specimen: Micrograph) -> np.ndarray:
+    """Up to about ten (x, y) well inside the mount that `specimen` lacks."""
+    grid = sample_pixel_grid(image)
+    depth = cv2.distanceTransform((grid.valid & ~sample_pixel_grid(specimen).valid).view(np.uint8), cv2.DIST_L2, 3)
+    points = np.argwhere(depth > depth.max() / 2)[:, ::-1]
+    return points[:: 1 + len(points) // 10] * grid.step + grid.step // 2

@@ -15,7 +15,6 @@ from nital.segmentation.particles.brightness import METAL
 from nital.segmentation.particles.scratches import ScratchRule
 from nital.segmentation.particles.segmenter import Surface, label_particles, mark_dark_pixels, measure_particles
 
-PORE, SOLID, SUBSTRATE = 1, 2, 3
 MAX_PORE_LEVEL = 0.45
 """Of the metal's brightness. Silicon, sulphides and most oxides are lighter."""
 
@@ -55,10 +54,8 @@ class PorePlan:
         return mask.view(bool) if self.is_blurred else label_particles(mask, relative, self.core_level) > 0
 
     def classify(self, window: Window) -> np.ndarray:
-        labels = np.uint8(SOLID) - self.mark_pores(window)
-        if (valid := self.surface.image.valid) is not None:
-            np.putmask(labels, ~np.asarray(valid[window]), SUBSTRATE)
-        return labels
+        """1 for pore and 2 for metal."""
+        return np.uint8(2) - self.mark_pores(window)
 
 
 def plan_pores(surface: Surface, core_level: float | None = None) -> PorePlan:
