@@ -5,6 +5,8 @@ from scipy.ndimage import gaussian_filter
 
 from nital.image.lazy import LazyArray
 from nital.image.micrograph import Micrograph
+from nital.runs.corrections import Correction
+from nital.runs.fields import Adjustment
 
 CAMERAS = {
     "mask": {},
@@ -53,3 +55,9 @@ class Scene:
 def make_lazy(image):
     pixels = LazyArray(image.pixels.shape, image.pixels.dtype, image.pixels.__getitem__)
     return Micrograph(pixels, 255.0, pixel_size_um=image.pixel_size_um)
+
+
+def click_roles(**points):
+    """The `adjustments` of a run in which each image has these (x, y) clicks, by role."""
+    clicks = tuple(Correction(tool="teach", points=(one,), value=role) for role, own in points.items() for one in own)
+    return lambda _: Adjustment(corrections=clicks)

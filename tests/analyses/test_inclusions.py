@@ -10,7 +10,7 @@ from nital.runs.corrections import Correction
 from nital.runs.fields import Adjustment
 from nital.simulate.particles import simulate_inclusions, simulate_iron
 
-from .particle_scenes import CAMERAS, Scene, make_lazy
+from .particle_scenes import CAMERAS, Scene, click_roles, make_lazy
 
 GREY = 125
 
@@ -138,3 +138,61 @@ def test_mosaic_matches_the_simulated_truth(monkeypatch, tmp_path):
     for kind, name in enumerate("ABCD"):
         expected = compute_continuous_severity(kind, simulated.truth[name])
         assert field.continuous_severities[f"{name} thin"] == approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize(("count", "astm_um", "iso_um"), [(2, 30, 90), (3, 150, 150)])
+def test_e45_joins_silicates_from_three(count, astm_um, iso_um):
+    scene = Scene(710, 710)
+    for index in range(count):
+        scene.add_bar(200 + 60 * index, 300.5, 30, 3)
+    for standard, expected in ("astm-e45", astm_um), ("iso-4967", iso_um):
+        objects = run_inclusions(scene.render(), standard=standard).to_dataframe("objects")
+        assert objects["stringer_length_um"].tolist() == approx([expected] * count, abs=1.5)
+
+
+def test_compact_particles_are_neither_a_nor_c():
+    scene = Scene(710, 710).add_bar(500, 100.5, 18, 3).add_bar(500.5, 100, 3, 12)  # a cross
+    for index in range(4):
+        scene.add_ellipse(100 + 25 * index, 400, 4, grey=GREY)
+    objects = run_inclusions(scene.render(), rolling_direction=0).to_dataframe("objects")
+    assert objects["aspect_ratio"].max() < 2 and objects["type"].tolist() == ["D", *"BBBB"]
+
+
+@pytest.mark.parametrize("angle_deg", [90, 60])
+def test_no_stringer_runs_across_the_rolling_direction(angle_deg):
+    assert rate_image(draw_disc_line(10, angle_deg).render(), rolling_direction=0) == {"D thin": 1}
+
+
+def test_rolling_direction_is_that_of_the_specimen():
+    rolled = [draw_bars(angle_deg=90).render(0.8, 3), draw_bars(4, angle_deg=90).render(0.8, 3)]
+    field = run_inclusions([*rolled, draw_disc_line(25).render(0.8, 3)]).images[2]
+    assert abs(field.rolling_direction_deg) == approx(90, abs=1)
+    assert (field.severities["B thin"], field.severities["D thin"]) == (0, 1)
+
+
+def test_thin_particles_are_reported():
+    field = run_inclusions(draw_bars(width=1, grey=40).render(0.7, 3)).images[0]
+    assert field.too_thin_count == 3 and any("Too thin to rate" in warning for warning in field.warnings)
+
+
+def test_type_near_the_grey_limit_has_an_interval_until_the_limit_is_set():
+    image = draw_bars(6, grey=97).render(0.8, 3)  # 46% of the metal
+    field = run_inclusions(image).images[0]
+    assert field.severities["A heavy"] == 1.5 and field.estimates["c_heavy"].interval == (0, 1.5)
+    assert field.charts[-1].markers == {"sulphide_brightness": 42}
+    field = run_inclusions(image, sulphide_brightness=55).images[0]
+    assert field.severities["C heavy"] == 1.5 and field.estimates["c_heavy"].interval is None
+
+
+def test_clicks_teach_the_grey_limit():
+    scene = draw_bars(6, grey=110).add_bar(300, 50, 150, 6, grey=150).add_bar(300, 660, 150, 6, grey=150)
+    clicks = click_roles(sulphide=[(300, 50)], oxide=[(200, 150)], matrix=[(600, 600), (50, 400)])
+    assert rate_image(scene.render(0.8, 3)) == {"A heavy": 2}
+    assert rate_image(scene.render(0.8, 3), adjustments=clicks) == {"A heavy": 1.5, "C heavy": 1.5}
+
+
+def test_certificate_gets_the_method_oversize_inclusions_and_field_counts():
+    result = run_inclusions(Scene(710, 710).add_ellipse(300, 300, 15).render(1, 3), method="D")
+    oversize, counts = result.tables
+    assert result.standard == "ASTM E45, method D" and oversize.rows[0][1] == "D"
+    assert oversize.rows[0][3] == approx(30, abs=0.5) and counts.rows[-1][1:4] == ["D heavy", 0, 1]

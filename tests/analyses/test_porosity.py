@@ -9,7 +9,7 @@ from nital.errors import NitalError
 from nital.runs import mosaic
 from nital.simulate.particles import simulate_porosity
 
-from .particle_scenes import CAMERAS, Scene, make_lazy
+from .particle_scenes import CAMERAS, Scene, click_roles, make_lazy
 
 
 def draw_coating(above=None, below=None, coating=170):
@@ -123,3 +123,121 @@ def test_mosaic_matches_the_simulated_truth(monkeypatch, tmp_path):
     field = run_porosity(make_lazy(image), tmp_path).images[0]
     assert field.porosity_percent == approx(simulated.truth["porosity_percent"], rel=0.05)
     assert field.pore_count == approx(run_porosity(image).images[0].pore_count, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size_um"),
+    [((250, 200, 900, 80, 0), 500), ((250, 200, 900, 80, 60), 450), ((250, 200, 205), 410), ((0, 0, 300), 400)],
+    ids=["crack", "oblique crack", "cavity", "corner cavity"],
+)
+def test_crack_or_cavity_fails(shape, size_um):
+    scene = Scene(500, 400).add_ellipse(450, 380, 10)
+    image = (scene.add_bar if len(shape) == 5 else scene.add_ellipse)(*shape).render(1, 3)
+    specimen = run_porosity(image, limits=["largest_pore<=100"]).specimens[0]
+    assert specimen.verdict == "fail" and specimen.largest_pore_um > 0.98 * size_um
+
+
+def test_crack_that_is_open_to_the_mount_is_a_pore():
+    scene = Scene(500, 400).add_bar(250, 40, 600, 80).add_bar(250, 170, 12, 200)
+    assert run_porosity(scene.render(1, 3)).images[0].largest_pore_um == approx(190, abs=12)
+
+
+def test_dark_area_that_may_be_a_cavity_rules_out_a_pass_until_it_is_clicked():
+    scene = Scene(500, 400).add_ellipse(-100, 200, 260).add_ellipse(400, 100, 10).add_ellipse(300, 300, 10)
+    image, options = scene.render(1, 3), {"key": "D0.1"}
+    specimen = run_porosity(image, **options).specimens[0]
+    assert specimen.verdict == "inconclusive" and "may be a cavity" in specimen.cause
+    clicks = {"pore": [(400, 100)], "metal": [(300, 200), (450, 350)]}
+    assert (
+        run_porosity(image, adjustments=click_roles(**clicks, mount=[(50, 200)]), **options).specimens[0].verdict
+        == "pass"
+    )
+    clicks["pore"].append((50, 200))
+    assert run_porosity(image, adjustments=click_roles(**clicks), **options).specimens[0].verdict == "fail"
+
+
+def test_cut_largest_pore_cannot_pass():
+    image = Scene(300, 300).add_ellipse(150, 0, 20).add_ellipse(150, 150, 10).render(1, 3)
+    assert "cut" in run_porosity(image, key="D0.1").specimens[0].cause
+
+
+@pytest.mark.parametrize("sigma_px", [1.5, 2, 3, 5])
+@pytest.mark.parametrize("porosity_percent", [0.3, 2])
+def test_blurred_pores_are_measured_or_refused(sigma_px, porosity_percent):
+    simulated = simulate_porosity((500, 600), porosity_percent=porosity_percent)
+    blurred = cv2.GaussianBlur(simulated.pixels, (0, 0), sigma_px) + np.random.default_rng(0).normal(0, 2, (500, 600))
+    field = run_porosity(blurred.clip(0, 255).astype(np.uint8)).images[0]
+    if field.cause:
+        assert "blurred" in field.cause and sigma_px > 1.5
+    else:
+        assert field.porosity_percent == approx(simulated.truth["porosity_percent"], rel=0.12) and sigma_px < 5
+
+
+def test_white_frame_gets_no_number():
+    field = run_porosity(np.full((200, 300), 255, np.uint8)).images[0]
+    assert "white" in field.cause and field.porosity_percent is None
+
+
+def test_foam_with_scratched_metal_is_measured():
+    scene, rng = Scene(600, 600), np.random.default_rng(0)
+    scene.grey -= 130 * (cv2.GaussianBlur(rng.normal(size=(600, 600)), (0, 0), 0.8, sigmaY=2) > 0.22)
+    for x in range(75, 600, 150):
+        for y in range(75, 600, 150):
+            scene.add_ellipse(x + rng.uniform(-15, 15), y + rng.uniform(-15, 15), 52, grey=15)
+    assert run_porosity(scene.render(0.7, 3)).images[0].porosity_percent == approx(37.75, abs=1.5)
+
+
+def test_coating_gives_porosity_and_thickness():
+    field = run_porosity(draw_coating(25, 240).render(1, 3)).images[0]
+    assert (field.porosity_percent, field.thickness_um) == approx((3.142, 200), rel=0.02)
+    assert run_porosity(draw_coating(25).render(1, 3)).images[0].thickness_um is None
+
+
+def draw_coating_on_like_substrate(seed=0):
+    scene = draw_coating(25, 170)
+    scene.grey[299:302] = 120
+    return scene.render(0.8, 3, seed=seed)
+
+
+COATING_CLICKS = {
+    "pore": [(35, 130), (83, 200)],
+    "metal": [(60, 260), (250, 110), (430, 280)],
+    "substrate": [(50, 350), (250, 370), (450, 340)],
+}
+
+
+def test_clicks_leave_out_a_substrate_of_the_coatings_grey_level():
+    field = run_porosity(draw_coating_on_like_substrate(), adjustments=click_roles(**COATING_CLICKS)).images[0]
+    assert (field.porosity_percent, field.thickness_um) == approx((3.142, 200), rel=0.03)
+
+
+def test_points_on_one_field_serve_the_others(tmp_path):
+    rows = [f"a.png,{x},{y},{role}\n" for role, points in COATING_CLICKS.items() for x, y in points]
+    (tmp_path / "points.csv").write_text("image,x,y,phase\n" + "".join(rows))
+    pixels = draw_coating(25, 240).render(1, 3).pixels
+    for name, one in ("a", pixels), ("b", pixels[:, ::-1]):
+        cv2.imwrite(tmp_path / f"{name}.png", one)
+    fields = run_porosity(tmp_path, points=tmp_path / "points.csv", pixel_size_um=1).images
+    assert [field.route for field in fields] == ["clicks", "model"]
+    assert (fields[1].porosity_percent, fields[1].thickness_um) == approx((3.142, 200), rel=0.05)
+
+
+def test_click_that_misses_its_pore_gives_no_number():
+    clicks = click_roles(pore=[(200, 180)], metal=[(60, 160), (300, 10)])
+    assert "no darker" in run_porosity(draw_coating().render(1, 3), adjustments=clicks).images[0].cause
+
+
+def test_taught_mosaic_matches_the_image_in_memory(monkeypatch, tmp_path):
+    monkeypatch.setattr(mosaic, "TILE_PX", 256)
+    monkeypatch.setattr(mosaic, "MAX_TILE_FACTOR", 1)
+    image = make_lazy(draw_coating(25, 240).render(1, 3))
+    field = run_porosity(image, tmp_path, adjustments=click_roles(**COATING_CLICKS)).images[0]
+    assert field.pore_count == 10 and (field.porosity_percent, field.thickness_um) == approx((3.142, 200), rel=0.03)
+
+
+def test_key_rows_have_their_letter_and_value():
+    scene = Scene(5000, 5000, 10).add_ellipse(1500, 2000, 500).add_ellipse(3000, 2000, 250)
+    result = run_porosity(scene.render(), key="%5/D0.8/H0")
+    rows = [(check.label[0], check.verdict) for check in result.specimens[0].limits]
+    assert rows == [("%", "pass"), ("Ø", "fail"), ("H", "inconclusive")] and "%5/D0.8/H0" in result.standard
+    assert result.specimens[0].limits[1].value == approx(1, rel=0.02)

@@ -144,7 +144,11 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
         samples = np.s_[grid.step // 2 :: grid.step, grid.step // 2 :: grid.step]
         pore, metal = (grid.grey[class_map.select(role)[samples]] for role in ("pore", "metal"))
         # Pores are never as bright as metal, so such a map comes from a click that missed.
-        if len(pore) and len(metal) and np.percentile(pore, 75) > np.percentile(metal, 20):
+        if (
+            len(pore)
+            and len(metal)
+            and np.percentile(pore, 75) > min(np.percentile(metal, 20), 0.85 * np.median(metal))
+        ):
             raise NotMeasurableError(
                 "The clicks give pores that are no darker than the metal. Check that each lies inside its role."
             )
