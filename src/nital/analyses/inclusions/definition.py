@@ -78,7 +78,6 @@ from nital.runs.definition import Measurement
 from nital.runs.pipeline import load_field
 from nital.runs.role_training import make_train_function
 from nital.runs.roles import Role, RoleRecipe
-from nital.runs.self_check import GAMMA
 from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap, Marks
 from nital.segmentation.particles.outlines import measure_outlines
 from nital.segmentation.particles.segmenter import Surface, survey_surface
@@ -89,6 +88,7 @@ _MAX_PIXEL_SIZE_UM = 2.0
 _MAX_AREA_PERCENT = 8
 _MAX_FOREIGN_PERCENT = 1.5
 _MIN_FOREIGN_COUNT = 8
+_GAMMA = 1.3  # how far a camera may bend the grey limit, either way
 _DIRECTION_FIELD_COUNT = 12
 
 
@@ -256,7 +256,7 @@ class InclusionAnalysis(ParticleAnalysis[InclusionRecipe]):
         is_sulphide = np.where(balance == 0, shapes.tones >= (limit or MIN_SULPHIDE_TONE), balance > 0)
         inclusions, ratings, field_count = rate_particles(is_sulphide)
         variants = []
-        for other_limit in (limit**GAMMA, limit ** (1 / GAMMA)) if limit and not survey.is_limit_confirmed else ():
+        for other_limit in (limit**_GAMMA, limit ** (1 / _GAMMA)) if limit and not survey.is_limit_confirmed else ():
             if ((shapes.tones >= other_limit) != is_sulphide)[shapes.aspect_ratios > 2].any():
                 variants.append(rate_particles(shapes.tones >= other_limit)[1])
         estimates = self._estimate_ratings(ratings, variants)
