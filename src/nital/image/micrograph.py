@@ -52,6 +52,8 @@ class Micrograph:
     """See `get_shift_deficit`."""
     shortfalls: tuple[str, ...] = ()
     """Why area that was excluded without a person's word may be specimen, which rules out a pass."""
+    scale_bar_cutout: np.ndarray | None = field(default=None, repr=False)
+    """The burnt-in bar that gave the scale, as RGB with its measured ends marked."""
 
     def __post_init__(self) -> None:
         if not self.white_level:

@@ -33,7 +33,7 @@ def perturb_image(image: Micrograph, zoom: Fraction = ZOOM) -> Micrograph:
         pixels if is_lazy else pixels.read(get_full_window(shape)),
         255.0,
         image.id,
-        image.pixel_size_um and image.pixel_size_um / zoom,
+        image.pixel_size_um and image.pixel_size_um / float(zoom),
         valid=None if image.valid is None else valid if is_lazy else valid.read(get_full_window(shape)),
     )
 
