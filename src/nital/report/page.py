@@ -73,7 +73,10 @@ class Cards:
 
 @dataclass(frozen=True)
 class KeyValues:
+    """`columns` of pairs stand side by side in a PDF."""
+
     values: Mapping[str, str]
+    columns: int = 1
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ class Signatures:
     """A line to sign for each role, with the name if it is known."""
 
     names: Mapping[str, str]
+    label: str = "Date and signature"
 
 
 type Block = str | Table | Figure | Gallery | Cards | KeyValues | Notice | Code | Signatures
@@ -107,7 +111,10 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
-    """A `banner`, such as "Simulated images", stands above everything else, and on every page of a PDF."""
+    """A `banner`, such as "Simulated images", stands above everything else, and on every page of a PDF.
+
+    The fields from `issuer` on are for a PDF only. `mark` is a second logo.
+    """
 
     title: str
     sections: Sequence[Section]
@@ -115,6 +122,10 @@ class Document:
     banner: str = ""
     issuer: str = ""
     logo: bytes | None = None
+    mark: bytes | None = None
+    language: str = "en"
+    page_label: str = "Page {0} of {1}"
+    keywords: str = ""
 
     def to_html(self) -> str:
         """One self-contained page."""

@@ -42,7 +42,7 @@ def build_report(
         Section("Fields", build_field_tables(result)),
         Section("Warnings", [Notice(warnings)] if warnings else ["None."]),
         Section("Not measured", [Notice(failures, "bad")] if failures else []),
-        Section("Left out by a person", list(describe_exclusions(result))),
+        Section("Left out by a person", [f"{images}: {text}" for images, text in list_exclusions(result)]),
         Section("Corrections by hand", build_correction_table(result.images)),
         Section("Method", [*describe_routes(result.images), *describe_method(result)]),
         Section(
@@ -94,15 +94,15 @@ def describe_routes(fields: Sequence[ImageResult]) -> list[str]:
     return [f"Source of the numbers: {listed}."] if routes else []
 
 
-def describe_exclusions(result: RunResult) -> list[str]:
-    """The images and areas that a person left out."""
+def list_exclusions(result: RunResult) -> list[tuple[str, str]]:
+    """What a person left out: the images, with the share of each that does not count, and how."""
     images_by_text = defaultdict(list)
     for omission in result.left_out:
         images_by_text[omission.cause].append(f"{omission.image} ({omission.specimen})")
     for field in result.images:
         for text in field.exclusions:
             images_by_text[text].append(f"{field.image} (−{field.excluded_percent or 0:.3g}%)")
-    return [f"{format_name_list(images, _MAX_LISTED_COUNT)}: {text}" for text, images in images_by_text.items()]
+    return [(format_name_list(images, _MAX_LISTED_COUNT), text) for text, images in images_by_text.items()]
 
 
 def describe_preparation(result: RunResult) -> dict[str, str]:
@@ -123,12 +123,12 @@ def build_signatures(sample: dict[str, str]) -> Signatures:
     return Signatures({"Operator": sample.get("operator", ""), "Approver": sample.get("approver", "")})
 
 
-def build_correction_table(fields: Sequence[ImageResult], caption: str = "") -> list[Block]:
+def build_correction_table(fields: Sequence[ImageResult]) -> list[Block]:
     corrections = [[field.image, note] for field in fields for note in field.corrections]
-    return [Table(["Image", "Correction"], corrections, caption, 2)] if corrections else []
+    return [Table(["Image", "Correction"], corrections, text_columns=2)] if corrections else []
 
 
-def build_hash_table(result: RunResult, others: Sequence[tuple[str, str]] = (), caption: str = "") -> Table:
+def build_hash_table(result: RunResult, others: Sequence[tuple[str, str]] = ()) -> Table:
     hashes = [*others, *((f"model {model.name}", model.sha256) for model in result.models)]
     hashes += [(field.image, field.sha256 or "") for field in result.images]
-    return Table(["File", "SHA-256"], hashes, caption, 2)
+    return Table(["File", "SHA-256"], hashes, text_columns=2)

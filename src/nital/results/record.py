@@ -1,5 +1,6 @@
 """Whether stored results are still what their run wrote. This finds edits and mix-ups; only a signature stops fraud."""
 
+import datetime
 import hashlib
 import json
 from collections.abc import Iterator
@@ -24,9 +25,10 @@ JOURNAL_FILE = f"{CHECKPOINT_DIRECTORY}/journal.json"
 
 
 class RunRecord(Record):
-    """Kept apart from the results: their `checksum`, and by image id the file that each image was read from."""
+    """Kept apart from the results: their `checksum`, the run's `date`, and each image's file by its id."""
 
     checksum: str
+    date: datetime.date | None = None
     sources: dict[str, str]
 
 
@@ -51,8 +53,8 @@ def read_entry(directory: Path, image: str) -> Entry | None:
 
 
 def read_record(directory: Path) -> RunRecord | None:
-    with suppress(OSError, ValidationError):
-        return RunRecord.model_validate_json((directory / RECORD_FILE).read_bytes())
+    with suppress(OSError, ValueError):
+        return RunRecord.model_validate(json.loads((directory / RECORD_FILE).read_bytes()))
     return None
 
 

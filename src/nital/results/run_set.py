@@ -47,12 +47,17 @@ def list_member_runs(directory: Path) -> list[Path]:
 
 
 def load_runs(paths: str | Path | Iterable[str | Path]) -> dict[Path, RunResult]:
-    """By directory, the verified results at `paths`: results files, runs' directories, or directories of runs."""
+    """By directory, the verified results at `paths`."""
+    return {directory: load_verified(directory) for directory in find_runs(paths)}
+
+
+def find_runs(paths: str | Path | Iterable[str | Path]) -> list[Path]:
+    """The runs' directories. `paths` are results files, runs' directories, or directories of runs."""
     paths = [paths] if isinstance(paths, str | Path) else paths
     directories = dict.fromkeys(directory for path in paths for directory in _find_runs(Path(path).resolve()))
     if not directories:
         raise NitalError("Expected the directory of at least one run.")
-    return {directory: load_verified(directory) for directory in directories}
+    return list(directories)
 
 
 def _find_runs(path: Path) -> list[Path]:

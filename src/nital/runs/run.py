@@ -1,5 +1,6 @@
 """An analysis over many images, from the inputs to the directory of results."""
 
+import datetime
 import json
 import logging
 import os
@@ -287,7 +288,8 @@ def _store_result(
         report = build_report(result, read_file, recipe_text(), definition.build_sections(result, read_file))
         content, checksum = serialise_result(result)
         sources = {one.ref.id: str(one.ref.path.absolute()) for one in plan.fields if one.pixels is None}
-        write_text(staging / RECORD_FILE, json.dumps({"checksum": checksum, "sources": sources}))
+        record = {"checksum": checksum, "date": datetime.date.today().isoformat(), "sources": sources}
+        write_text(staging / RECORD_FILE, json.dumps(record))  # pydantic would refuse a path that is not Unicode
         contents = {"report.html": report.to_html().encode(), RESULTS_FILE: content}
         if pdf:
             contents["report.pdf"] = report.to_pdf()

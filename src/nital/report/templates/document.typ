@@ -8,8 +8,8 @@
   bad: (rgb("#a8281c"), rgb("#fce9e6")),
 )
 
-#set document(title: data.title, author: data.issuer)
-#set text(font: "DejaVu Sans", size: 8pt, fill: ink, hyphenate: false, ligatures: false)
+#set document(title: data.title, author: data.issuer, keywords: data.keywords)
+#set text(font: "DejaVu Sans", size: 8pt, lang: data.language, fill: ink, hyphenate: false, ligatures: false)
 #set page(
   paper: data.paper,
   margin: (x: 17mm, top: if data.banner == "" { 16mm } else { 25mm }, bottom: 19mm),
@@ -19,7 +19,7 @@
   footer: context text(7pt, fill: soft, grid(
     columns: (1fr, auto),
     gutter: 1em,
-    data.footer, [Page #counter(page).display("1 of 1", both: true)],
+    data.footer, data.page_label.replace("{0}", str(here().page())).replace("{1}", str(counter(page).final().first())),
   )),
 )
 #show heading.where(level: 1): it => block(
@@ -29,6 +29,11 @@
 #show heading.where(level: 2): it => block(above: 12pt, below: 6pt, sticky: true, text(8.5pt, it.body))
 
 #let draw-swatch(colour) = box(width: 0.75em, height: 0.75em, fill: rgb(..colour)) + h(0.4em)
+
+#let draw-logo(file) = context {
+  let picture = image(file, height: 16mm)
+  if measure(picture).width > 34mm { image(file, width: 34mm) } else { picture }
+}
 
 #let draw-figure(figure, max-height: 115mm) = block(breakable: false, layout(size => {
   let picture = image(figure.file, width: size.width)
@@ -79,28 +84,32 @@
     grid(columns: (1fr,) * item.columns, gutter: 9pt, ..item.figures.map(draw-figure.with(max-height: 95mm)))
   } else if kind == "Cards" { draw-cards(item) } else if kind == "KeyValues" {
     let cells = item.values.pairs().map(((name, value)) => (text(fill: soft, name), value)).flatten()
-    grid(columns: (34mm, 1fr), row-gutter: 6pt, ..cells)
+    grid(columns: (34mm, 1fr) * item.columns, row-gutter: 6pt, column-gutter: 4pt, ..cells)
   } else if kind == "Notice" {
     let (colour, fill) = tones.at(item.tone)
-    block(width: 100%, inset: 7pt, fill: fill, stroke: (left: 2.5pt + colour), item.lines.map(par).join())
+    block(width: 100%, inset: 7pt, fill: fill, stroke: (left: 2.5pt + colour), {
+      set par(spacing: 7pt)
+      item.lines.map(par).join()
+    })
   } else if kind == "Code" {
     block(width: 100%, inset: 7pt, fill: wash, text(7pt, item.text))
   } else if kind == "Signatures" {
     block(above: 14pt, breakable: false, grid(columns: (1fr, 1fr), gutter: 12mm, ..item.names.pairs().map(((role, name)) => {
       strong(role) + [ ] + name
       v(10mm)
-      block(width: 100%, stroke: (top: 0.5pt + ink), inset: (top: 3pt), text(7pt, fill: soft)[Date and signature])
+      block(width: 100%, stroke: (top: 0.5pt + ink), inset: (top: 3pt), text(7pt, fill: soft, item.label))
     })))
   }
 }
 
 #block(width: 100%, inset: (bottom: 8pt), stroke: (bottom: 1.5pt + accent), grid(
-  columns: (1fr, auto, auto),
-  align: (left + bottom, right + bottom, right + bottom),
+  columns: (1fr, auto, auto, auto),
+  align: (x, y) => (if x == 0 { left } else { right }) + bottom,
   column-gutter: 8pt,
   stack(spacing: 7pt, text(16pt, strong(data.title)), text(fill: soft, data.subtitle)),
-  block(width: 60mm, data.issuer),
-  if data.logo != none { image(data.logo, height: 16mm) },
+  block(width: 45mm, data.issuer),
+  if data.logo != none { draw-logo(data.logo) },
+  if data.mark != none { draw-logo(data.mark) },
 ))
 
 #for section in data.sections {
