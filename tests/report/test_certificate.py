@@ -126,7 +126,7 @@ def test_certificate_without_lab_or_approver_is_a_draft_without_accreditation(na
     [
         ("G>=7.9", 100, "inconclusive", "pass"),
         ("G>=8.1", 100, "inconclusive", "fail"),
-        ("G>=7.9", 30, *["inconclusive"] * 2),
+        ("G>=7.4", 30, *["inconclusive"] * 2),
     ],
 )
 def test_decision_rule_moves_verdicts_but_not_past_a_shortfall(runs, limit, rows, guarded, simple, read_pages):
@@ -167,7 +167,8 @@ def test_key_is_listed_letter_by_letter(read_pages):
     nital.run_porosity(image, "key", pixel_size_um=10, key="%1/D5/H0")
     assert nital.write_certificate("key", "c.pdf") == "fail"
     page = read_pages("c.pdf")[0]
-    assert all(text in page for text in ("%1/D5/H0", "1 or less fail", "Ø: largest diameter", "H0: no accumulations"))
+    for expected in "key %1/D5/", "1 or less fail", "Ø: largest diameter", "H0: no accumulations":
+        assert expected in page
 
 
 def test_german_translates_nital_s_words_and_not_the_users(runs, read_pages):

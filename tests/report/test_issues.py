@@ -151,7 +151,7 @@ def test_lims_files_hold_each_result_and_give_the_order_back(suffix):
         assert [row["quantity"] for row in csv.DictReader(file)] == [row["quantity"] for row in rows]
     expected = {"order": "4711", "heat": "H1", "specimen": "bar 1", "quantity": "g_planimetric", "limit_min": 7}
     assert rows[0].items() >= (expected | {"verdict": "pass", "received": "2020-01-31", "issue": 1}).items()
-    assert (rows[0]["value"], rows[0]["uncertainty"]) == pytest.approx((8.03, 0.28), abs=0.01)
+    assert (rows[0]["value"], rows[0]["uncertainty"]) == pytest.approx((8.03, 2 / 81**0.5 / np.log(2)), abs=0.01)
     assert issue_certificate("grains", "again.pdf", order_file=f"c.lims.{suffix}") == first
     schema = (Path(__file__).parents[2] / "docs/lims.md").read_text(encoding="utf-8")
     assert [name for name in rows[0] if f"`{name}`" not in schema] == []

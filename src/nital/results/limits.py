@@ -16,6 +16,7 @@ from nital.text import fold_name, format_name_list
 
 _WORST_FIRST: tuple[Verdict, ...] = "fail", "inconclusive", "waiver", "pass"
 STRADDLES = "The interval straddles the limit: measure more fields."
+_THICKNESS_MULTIPLE = r"(?P<name>[^<>=≥≤]+)(?P<bound>(?:[<>]?=|[≥≤])[\s\d.,]*\d)\s*\*?\s*(?P<unit>t|√t|sqrt\(t\))\s*"
 _NUMBER = r"\s*([-+]?(?:\d+(?:[.,]\d+)?|[.,]\d+))\s*%?\s*"
 
 
@@ -50,6 +51,11 @@ def parse_limits(texts: Iterable[str]) -> dict[str, Limit]:
 
     >>> parse_limits(["pearlite=15..25", "pearlite>=18", "grade=A|B"])
     {'pearlite': Limit(min=18.0, max=25.0, allowed=None), 'grade': Limit(min=None, max=None, allowed=('A', 'B'))}
+
+    A multiple of the sheet thickness t limits the quantity that is divided by it.
+
+    >>> list(parse_limits(["depth_um>=0.7t", "nugget_diameter >= 4*sqrt(t)"]))
+    ['depth_per_t', 'nugget_diameter_per_sqrt_t']
     """
     limits: dict[str, Limit] = {}
     for name, limit in map(_parse_limit, texts):
@@ -59,6 +65,9 @@ def parse_limits(texts: Iterable[str]) -> dict[str, Limit]:
 
 def _parse_limit(text: str) -> tuple[str, Limit]:
     name = r"\s*(.*[^<>=\s])\s*"
+    if relative := re.fullmatch(_THICKNESS_MULTIPLE, text):
+        suffix = "_per_t" if relative["unit"] == "t" else "_per_sqrt_t"
+        text = f"{relative['name'].strip().removesuffix('_um')}{suffix}{relative['bound']}"
     patterns = {
         f"(?:>=|≥){_NUMBER}": ["min"],
         f"(?:<=|≤){_NUMBER}": ["max"],

@@ -89,8 +89,7 @@ def summarise_specimen(
         named = [quantity for quantity in rules.quantities if quantity.name == check.quantity]
         own = gaps + (sampling.describe_shortfalls(named[0]) if named else [])
         if own and check.verdict != "fail":
-            cause = " ".join(filter(None, [check.cause, *own]))
-            check = check.model_copy(update={"verdict": "inconclusive", "cause": cause})
+            check = check.model_copy(update={"verdict": "inconclusive", "cause": join_causes([check.cause, *own])})
         checks.append(check)
 
     own_verdict, cause = rules.judge(estimates)

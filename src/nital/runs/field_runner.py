@@ -108,6 +108,8 @@ class FieldRunner:
         field, image = opened.field, opened.image
         segmentation = correct_field(self.definition, image, segmentation, field.adjustment)
         result, measurement = measure_field(self.definition, image, segmentation, field.adjustment, opened.sha256)
+        if not (result.route or result.cause):  # only an analysis with roles has several
+            result = result.model_copy(update={"route": "labels" if self.definition.reads_labels else "automatic"})
         if self.staging is None:
             preview = render_preview(image, measurement, result) if image.id == self.preview_image else None
             return FieldResult(result, objects=measurement.objects, preview=preview)

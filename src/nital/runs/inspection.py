@@ -16,6 +16,7 @@ from nital.measure.estimate import Estimate
 from nital.measure.overlap import compute_blob_response, encode_landmarks, get_thumbnail_step, shrink_grey
 from nital.measure.quality import BLURRED, MIN_DETAIL_LEVELS, Quality, check_exposure, check_image_quality
 from nital.results.quantity import Quantity
+from nital.runs.corrections import OWN_READINGS
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.fields import Adjustment
 from nital.runs.grouping import compute_fingerprint
@@ -29,8 +30,12 @@ class Inspection:
     scale_uncertainty_percent: float | None = None
     values: dict[str, Any] = field(default_factory=dict)
 
-    def get_cause(self, quantities: Sequence[Quantity], estimates: Mapping[str, Estimate]) -> str | None:
+    def get_cause(
+        self, quantities: Sequence[Quantity], estimates: Mapping[str, Estimate], route: str | None = None
+    ) -> str | None:
         """Why the field gets no numbers: it shows nothing, or it is blurred and nothing was found in it."""
+        if route == OWN_READINGS:  # a person's numbers stand, and the fault remains a shortfall
+            return None
         values = [estimates[one.key].value for one in quantities if one.headline and one.key in estimates]
         is_empty = bool(values) and not any(values)
         return self.quality.cause or (BLURRED if is_empty and BLURRED in self.quality.shortfalls else None)
@@ -65,6 +70,7 @@ def inspect_field(
     uncertainty_percent, expiry = parse_calibration(image.scale_source or "")
     if expiry and expiry < datetime.date.today():
         quality += Quality(shortfalls=(f"The objective's calibration expired on {expiry}.",))
+    quality += Quality(shortfalls=(quality.cause,) if quality.cause else ())
     return Inspection(quality, uncertainty_percent, values)
 
 

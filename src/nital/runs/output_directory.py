@@ -130,7 +130,8 @@ class OutputDirectory:
         moves += [(name, f"{_REPLACED}/{name}") for name in displaced if name != RESULTS_FILE]
         unsynced = [staging / name for name in (OUTPUT_MARKER, _SETTINGS, RECORD_FILE, *summaries)]
         if RESULTS_FILE in outgoing and backup != _REPLACED:  # the original stays until the last move replaces it
-            unsynced.append(shutil.copy2(self.path / RESULTS_FILE, staging / _ARCHIVED_RESULTS))
+            shutil.copy2(self.path / RESULTS_FILE, staging / _ARCHIVED_RESULTS)
+            unsynced.append(staging / _ARCHIVED_RESULTS)
             moves.append((f"{_STAGING}/{_ARCHIVED_RESULTS}", f"{backup}/{RESULTS_FILE}"))
         moves += [(f"{_STAGING}/{name}", name) for name in (OUTPUT_MARKER, *incoming)]
         move_files(self.path, moves, unsynced)

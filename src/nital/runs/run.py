@@ -115,7 +115,7 @@ def plan_run(
     specimens = assign_specimens([*fields, *skipped], recipe)
     omissions = [Failure(image=one.ref.id, cause=LEFT_OUT, specimen=specimens[one.ref.id]) for one in skipped]
     settings = _collect_settings(definition)
-    settings_key = hash_json([settings, preparation])
+    settings_key = hash_json([settings, preparation, definition.prepare_specimens(fields, specimens)])
 
     open_output: Any = nullcontext
     if output is not None:

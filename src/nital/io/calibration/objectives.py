@@ -69,6 +69,8 @@ def save_objective(
     height: int,
     calibrated: datetime.date | None = None,
     path: str | Path | None = None,
+    uncertainty_percent: float | None = None,
+    expires: datetime.date | None = None,
 ) -> Path:
     """Add or replace a preset, dated today unless told otherwise, and return the file it is in."""
     if not name.strip():
@@ -76,6 +78,7 @@ def save_objective(
     path = Path(path or get_objectives_file())
     date = calibrated or datetime.date.today()
     entry = {"pixel_size_um": pixel_size_um, "width": width, "height": height, "calibrated": date}
+    entry |= {"uncertainty_percent": uncertainty_percent, "expires": expires}
     presets = {known: preset for known, preset in read_objectives(path).items() if fold_name(known) != fold_name(name)}
     presets[name] = _validate_objective(entry, f"Objective {name!r}")
     write_text(path, tomli_w.dumps({known: preset.model_dump(exclude_none=True) for known, preset in presets.items()}))

@@ -2,13 +2,13 @@
 
 import datetime
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from nital.dates import parse_date
 from nital.errors import NitalError
 from nital.io.tables.delimited import read_table, read_text
 from nital.settings import Settings
@@ -65,13 +65,7 @@ class Order(_Details):
     @field_validator("received", "tested", mode="before")
     @classmethod
     def _parse_date(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        if found := re.fullmatch(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ].*)?", value):
-            return datetime.date(*map(int, found.groups()))
-        if found := re.fullmatch(r"(\d\d?)\.(\d\d?)\.(\d{4})(?: .*)?", value):
-            return datetime.date(*map(int, reversed(found.groups())))
-        raise ValueError(f"expected a date such as 2027-01-31 or 31.01.2027, found {value!r}")
+        return parse_date(value) if isinstance(value, str) else value
 
     @field_validator("decision_rule", mode="before")
     @classmethod
