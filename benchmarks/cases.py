@@ -17,6 +17,13 @@ SIMULATORS = {
     "decarb": "simulate_decarburisation",
     "dendrites": "simulate_dendrites",
 }
+TRAINABLE = {  # the roles of the dark and the bright pixels
+    "iron": ("graphite", "matrix"),
+    "porosity": ("pore", "metal"),
+    "inclusions": ("oxide", "matrix"),
+    "layers": ("layer 1", "substrate"),
+    "decarb": ("core", "ferrite"),
+}
 
 
 class Case(NamedTuple):
@@ -34,7 +41,7 @@ class Case(NamedTuple):
     def name(self):
         if self.is_python:
             return self.text.split("(")[0]
-        return " ".join(word for word in self.text.split()[:2] if word.isalpha())
+        return " ".join(word for word in self.text.split()[:2] if word.replace("-", "").isalpha() and word[0] != "-")
 
     @property
     def title(self):
@@ -94,6 +101,10 @@ COMMANDS = [
     Case(f"measure grains {ALLOY_MASKS} {RUN}", "fine", REGIONPROPS),
     Case(f"run {STEEL} --recipe recipe.toml -o out", "many", OTSU_RUN),
     *(Case(f"{kind} run {kind}-{{s}} --pixel-size 1 -o out", "field", PARTICLE_PEERS.get(kind)) for kind in SIMULATORS),
+    *(Case(f"{kind} train {kind}-{{s}} --labels {kind}-{{s}}-labels -o out.nital", "field") for kind in TRAINABLE),
+    Case("stitch tiles-{s} --pixel-size 0.5 -o out.ome.tif", "field"),
+    Case("focus-stack series-{s} --pixel-size 0.5 -o out.ome.tif", "field"),
+    Case(f"rois {ALLOY_MASKS} -o out", "fine"),
     Case("lab --name Lab"),
     Case("certificate run-{s} -o out.pdf", "many"),
 ]
@@ -135,6 +146,10 @@ FUNCTIONS = [
     Case(f"run_recipe('recipe.toml', '{STEEL}')", "wide", f"time_directory(threshold_otsu_phases, '{STEEL}')"),
     *(Case(f"run_{kind}('{kind}-{{s}}', pixel_size_um=1)", "field") for kind in SIMULATORS),
     *(Case(f"{name}(({{height}}, {{width}}))", "field") for name in SIMULATORS.values()),
+    *(Case(f"train_{kind}('{kind}-{{s}}', labels='{kind}-{{s}}-labels')", "field") for kind in TRAINABLE),
+    Case("stitch_tiles('tiles-{s}', 'out.ome.tif', pixel_size_um=0.5)", "field"),
+    Case("stack_focus('series-{s}', 'out.ome.tif', pixel_size_um=0.5)", "field"),
+    Case("write_rois('out.zip', grains)", "fine"),
     Case("write_certificate('run-{s}', 'out.pdf')", "many"),
     Case("PhaseModel.load('hybrid.nital').save('out.nital')"),
     Case("GradeModel.load('grade.nital').save('out.nital')"),

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
-from cases import COUNTS, SHAPES, SIMULATORS, SMALL
+from cases import COUNTS, SHAPES, SIMULATORS, SMALL, TRAINABLE
+from composite import cut_tiles
 from PIL import Image
 
 import nital
@@ -34,6 +36,14 @@ def write_fine_grains(folder):
     write_csv(f"{folder}/points.csv", ["image", "x", "y", "label"], clicks)
 
 
+def write_role_labels(kind, images, directory):
+    """Two roles, split at Otsu's threshold: enough to time training."""
+    grey = nital.read_micrograph(f"{images}/field.png").to_grey8()
+    is_bright = cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[1]
+    nital.write_labels(directory / "field.tif", is_bright + 1)
+    (directory / "classes.txt").write_text("\n".join(TRAINABLE[kind]), encoding="utf-8")
+
+
 def prepare_inputs():
     """Fill the current folder with `steel-SIZE`, `aluminium-SIZE`, models, a recipe and a run."""
     for kind in CLASS_COLUMNS:
@@ -49,6 +59,13 @@ def prepare_inputs():
         for kind, field in fields.items():
             Path(f"{kind}-{size}").mkdir()
             Image.fromarray(field.pixels).save(f"{kind}-{size}/field.png")
+            if kind in TRAINABLE:
+                write_role_labels(kind, f"{kind}-{size}", Path(f"{kind}-{size}-labels"))
+        for name in ("tiles", "series"):
+            Path(f"{name}-{size}").mkdir()
+        cut_tiles(pixels := fields["air-cooled"].pixels, Path(f"tiles-{size}"))
+        for side in (1, 3, 5):
+            Image.fromarray(cv2.blur(pixels, (side, side))).save(f"series-{size}/{side}.png")
     for method in ("hybrid", "glcm", "threshold"):
         nital.train_phases("steel-teach/images", "steel-teach/points.csv", output=f"{method}.nital", method=method)
     nital.train_phases("steel-teach/images", None, "steel-teach/masks", "finetune.nital", method="finetune", steps=10)

@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 from nital import __version__
 from nital.cli import (
     certificate,
+    composite,
     grade_scale,
     grade_training,
     grains_train,
@@ -16,6 +17,7 @@ from nital.cli import (
     objectives,
     phases_study,
     phases_train,
+    rois,
     simulate,
 )
 from nital.cli.analysis_command import build_run_command, build_train_command, run_recipe
@@ -31,6 +33,9 @@ _COMMANDS: dict[str, Any] = {
     "certificate": certificate.write_certificate,
     "lab": certificate.save_lab,
     "info": info.show_info,
+    "stitch": composite.stitch_tiles,
+    "focus-stack": composite.stack_focus,
+    "rois": rois.export_rois,
     "simulate": simulate.write_images,
 }
 _SUBCOMMANDS: dict[str, dict[str, Any]] = {

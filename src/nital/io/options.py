@@ -32,7 +32,7 @@ class ReadOptions(Settings):
     objective_preset: Objective | None = Field(default=None, exclude=True, repr=False)
     """Set by `resolve_objective`. It is pickled for workers, and never stored in a recipe."""
     scale_bar: str | None = None
-    """The length printed at the burnt-in scale bar, such as "200um"."""
+    """The length printed at the burnt-in scale bar, such as "200um", in place of the one that nital reads."""
     bit_depth: int | None = Field(default=None, ge=8, le=16)
     crop: tuple[int, int, int, int] | None = None
     """x, y, width and height of the part that counts; the text "x,y,width,height" is accepted too."""
@@ -42,10 +42,6 @@ class ReadOptions(Settings):
     """Count info bars and burnt-in scale bars as specimen."""
     keep_mount: bool = False
     """Count the mounting resin round the specimen as specimen."""
-
-    @property
-    def needs_scale_bar(self) -> bool:
-        return self.scale_bar is not None
 
     @field_validator("scale_bar")
     @classmethod

@@ -13,9 +13,11 @@ from nital.errors import NitalError
 from nital.image.lazy import intersect_masks
 from nital.image.micrograph import Micrograph
 from nital.image.white_level import get_shift_deficit
+from nital.io.bars.burnt_scale import BurntScale, read_burnt_scale
 from nital.io.bars.find import Bars, find_bars
 from nital.io.calibration.header import Calibration
-from nital.io.calibration.scale import Scale, choose_scale
+from nital.io.calibration.scale import Scale, choose_bar_scale, choose_scale
+from nital.io.calibration.units import parse_length_um
 from nital.io.depth import Depth, apply_white_level, drop_overlay_colour, split_samples
 from nital.io.discovery import ImageRef, split_page
 from nital.io.exclusions import build_valid_mask
@@ -55,8 +57,8 @@ def read_micrograph(
 ) -> Micrograph:
     """Read an image with its scale, white level and exclusions.
 
-    The scale is the first known of `image_scale`, `options`, the file's metadata (or the Micrograph's own) and
-    `default_scale`. Each override is reported in `warnings` with both values.
+    The scale is the first known of `image_scale`, `options`, the file's metadata (or the Micrograph's own), the
+    burnt-in scale bar and `default_scale`. Each override is reported in `warnings` with both values.
 
     Parameters
     ----------
@@ -103,9 +105,11 @@ def convert_plane(
     """`read_micrograph` for a plane that has been decoded."""
     with prefix_errors(ref.id):
         pixels, present = split_samples(plane)
-        bars = find_bars(pixels, plane.calibration.info_bar_rows, options.needs_scale_bar)
-        scale = choose_scale(plane.calibration, pixels.shape, options, bars.lengths_px, image_scale, default_scale)
-        valid = build_valid_mask(pixels, ref, options, () if options.keep_bars else bars.excluded, present)
+        bars = find_bars(pixels, plane.calibration.info_bar_rows)
+        scale, burnt = _resolve_scale(pixels, bars, plane.calibration, options, image_scale, default_scale)
+        excluded = () if options.keep_bars else (*bars.excluded, *burnt.excluded)
+        valid = build_valid_mask(pixels, ref, options, excluded, present)
+        lengths_px = burnt.lengths_px or [bar.length_px for bar in bars.scale_bars]
         if valid is not None:
             pixels = drop_overlay_colour(pixels, valid)
         pixels, white_level, warnings = apply_white_level(
@@ -121,9 +125,34 @@ def convert_plane(
         bars.info_bar_rows,
         plane.simulated,
         (*plane.warnings, *scale.warnings, *warnings),
-        bars.lengths_px[0] if len(bars.lengths_px) == 1 else None,
+        lengths_px[0] if len(lengths_px) == 1 else None,
         shift_deficit=get_shift_deficit(pixels, valid, white_level),
+        scale_bar_cutout=burnt.cutout if (scale.source or "").startswith("scale bar") else None,
     )
+
+
+def _resolve_scale(
+    pixels: Any,
+    bars: Bars,
+    header: Calibration,
+    options: ReadOptions,
+    image_scale: Scale | None,
+    default_scale: Scale | None,
+) -> tuple[Scale, BurntScale]:
+    """The burnt-in bar is read only for `options.scale_bar`, or if nothing but `default_scale` gives a scale."""
+    if options.scale_bar:
+        burnt = read_burnt_scale(pixels, bars, is_length_given=True)
+        scale = choose_scale(header, pixels.shape, options, burnt.lengths_px, image_scale, default_scale)
+        if burnt.text and not math.isclose(parse_length_um(burnt.text), parse_length_um(options.scale_bar)):
+            warning = (
+                f'--scale-bar {options.scale_bar} overrides the label of this image\'s bar, read as "{burnt.text}".'
+            )
+            scale = replace(scale, warnings=(*scale.warnings, warning))
+        return scale, burnt
+    if (scale := choose_scale(header, pixels.shape, options, (), image_scale)).pixel_size_um:
+        return scale, BurntScale()
+    burnt = read_burnt_scale(pixels, bars, is_length_given=False)
+    return choose_bar_scale(scale, default_scale, burnt.text, burnt.lengths_px, burnt.doubt), burnt
 
 
 def _apply_options(
@@ -145,9 +174,13 @@ def _apply_options(
         changes |= {"pixels": pixels, "valid": valid, "white_level": white_level, "inferred_white_level": None}
         changes["shift_deficit"] = get_shift_deficit(pixels, valid, white_level)
         warnings += depth_warnings
-    bars = find_bars(image.pixels, image.info_bar_rows or None, True) if options.needs_scale_bar else Bars()
     own = Calibration(image.scale_source or "Micrograph's own scale", image.pixel_size_um)
-    scale = choose_scale(own, image.shape, options, bars.lengths_px, image_scale, default_scale)
+    if options.scale_bar:
+        bars = find_bars(image.pixels, image.info_bar_rows or None)
+        scale, burnt = _resolve_scale(image.pixels, bars, own, options, image_scale, default_scale)
+        changes["scale_bar_cutout"] = burnt.cutout
+    else:
+        scale = choose_scale(own, image.shape, options, (), image_scale, default_scale)
     if scale.source != own.source or not math.isclose(scale.pixel_size_um or 0, image.pixel_size_um or 0):
         changes |= {"pixel_size_um": scale.pixel_size_um, "scale_source": scale.source} if scale.pixel_size_um else {}
     warnings = tuple(dict.fromkeys((*warnings, *scale.warnings)))

@@ -20,15 +20,15 @@ MOSAIC_CORNER = 1024, 4096
 
 @dataclass(frozen=True)
 class Bars:
-    """`lengths_px` has one entry for each thing that may be the scale bar."""
+    """What is known without reading any text."""
 
     info_bar_rows: int = 0
-    lengths_px: tuple[float, ...] = ()
+    scale_bars: tuple[ScaleBar, ...] = ()
     excluded: tuple[Window, ...] = ()
 
 
-def find_bars(pixels: Any, stated_rows: int | None = None, needs_length: bool = False) -> Bars:
-    """`stated_rows` is the info bar's height from metadata. Given `needs_length`, a bar needs no lettering."""
+def find_bars(pixels: Any, stated_rows: int | None = None) -> Bars:
+    """`stated_rows` is the info bar's height from metadata."""
     rows, columns = pixels.shape[:2]
     info_rows = stated_rows if stated_rows is not None and 0 <= stated_rows < rows else None
     found: list[ScaleBar] = []
@@ -37,23 +37,17 @@ def find_bars(pixels: Any, stated_rows: int | None = None, needs_length: bool = 
             pixels = to_preview8(pixels)
             if info_rows is None:
                 info_rows = find_info_bar(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels)
-        if info_rows and needs_length:
-            found = _search_areas(pixels, [Box(rows - info_rows, 0, rows, columns)], False, is_info_bar=True)
-        if not found:
-            found = _search_areas(pixels, _get_margins(pixels, rows - (info_rows or 0)), needs_length)
-        if not found and needs_length and not isinstance(pixels, LazyArray):
-            found = [bar for bar in _search_areas(pixels, [Box(0, 0, rows, columns)], True) if bar.is_exact]
+        areas = get_margins(pixels, rows - (info_rows or 0))
+        found = [bar for area in areas if area.rows > 8 for bar in _search_area(pixels, area)]
+        # Logos and underlines make much shorter lines than the bar.
+        found = [bar for bar in found if 2 * bar.length_px > max(other.length_px for other in found)]
     boxes = [box for bar in found for box in bar.boxes] + (
         [Box(rows - info_rows, 0, rows, columns)] if info_rows else []
     )
-    return Bars(
-        info_rows or 0,
-        tuple(bar.length_px for bar in found if not bar.has_hidden_end),
-        tuple(box.window for box in boxes),
-    )
+    return Bars(info_rows or 0, tuple(found), tuple(box.window for box in boxes))
 
 
-def _get_margins(pixels: Any, rows: int) -> list[Box]:
+def get_margins(pixels: Any, rows: int) -> list[Box]:
     columns = pixels.shape[1]
     height, spans = min(rows // 2, max(96, int(rows * BAND_SHARE))), [(0, columns)]
     if isinstance(pixels, LazyArray):
@@ -62,25 +56,10 @@ def _get_margins(pixels: Any, rows: int) -> list[Box]:
     return [Box(top, left, top + height, right) for top in (rows - height, 0) for left, right in spans]
 
 
-def _search_areas(pixels: Any, areas: list[Box], allow_no_text: bool, is_info_bar: bool = False) -> list[ScaleBar]:
-    bars = [bar for area in areas if area.rows > 8 for bar in _search_area(pixels, area, is_info_bar)]
+def _search_area(pixels: Any, area: Box) -> list[ScaleBar]:
+    """Edges of the image are padded with grey, so that a bar or a letter may touch them."""
     rows, columns = pixels.shape[:2]
-    # Without lettering, a black or white line at the image's edge is more likely a margin.
-    plain = [
-        bar
-        for bar in bars
-        if allow_no_text and (is_info_bar or bar.is_exact)
-        if bar.is_vivid or min(bar.line.top, bar.line.left, rows - bar.line.bottom, columns - bar.line.right) > 0
-    ]
-    bars = [bar for bar in bars if bar.has_text] or plain
-    # Logos and underlines make much shorter lines than the bar.
-    return [bar for bar in bars if 2 * bar.length_px > max(other.length_px for other in bars)]
-
-
-def _search_area(pixels: Any, area: Box, is_info_bar: bool) -> list[ScaleBar]:
-    """Edges of the image and of an info bar are padded with grey, so that a bar or a letter may touch them."""
-    rows, columns = pixels.shape[:2]
-    is_edge = area.top == 0 or is_info_bar, area.bottom == rows, area.left == 0, area.right == columns
+    is_edge = area.top == 0, area.bottom == rows, area.left == 0, area.right == columns
     top, bottom, left, right = (PADDING_PX * edge for edge in is_edge)
     part = to_preview8(pixels[area.window])
     padded = cv2.copyMakeBorder(part, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(128, 128, 128))

@@ -110,7 +110,10 @@ def _fit_line(pixels: np.ndarray, seed: Box) -> Line | None:
     if not len(own):
         return None
     middle = int(own[len(own) // 2])
-    left, right = middle + 1 - _find_end(along[middle::-1], tolerance), middle + _find_end(along[middle:], tolerance)
+    left, right = (
+        middle + 1 - find_line_end(along[middle::-1], tolerance),
+        middle + find_line_end(along[middle:], tolerance),
+    )
     if right - left < MIN_LENGTH_PX or left < 2 or right > len(along) - 2:
         return None
     sides = side_rows[:, left + 2 : right - 2]
@@ -129,7 +132,7 @@ def _fit_line(pixels: np.ndarray, seed: Box) -> Line | None:
     return Line(Box(seed.top, left, seed.bottom, right), colour, contrast, noise, bool(has_backing))
 
 
-def _find_end(distances: np.ndarray, tolerance: float) -> int:
+def find_line_end(distances: np.ndarray, tolerance: float) -> int:
     """How many pixels belong to a line that starts at index 0, given their distances from its colour.
 
     A fixed threshold would run on into a phase of a similar shade, so this finds the change point instead.

@@ -1,4 +1,4 @@
-"""Burnt-in scale bars: a horizontal line of one drawing colour, with lettering beside it."""
+"""Burnt-in scale bars to exclude, found without OCR: a level line of one drawing colour, with lettering beside it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +19,6 @@ from nital.io.bars.lines import (
 from nital.io.bars.text import Box, find_words, merge_boxes
 
 MAX_WIDTH_SHARE = 0.75
-MIN_ASPECT_WITHOUT_TEXT = 4
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,6 @@ class ScaleBar:
     length_px: float
     line: Box
     boxes: tuple[Box, ...]
-    has_text: bool
-    has_hidden_end: bool
-    """An end lies in specimen of the bar's own colour, so `length_px` cannot be trusted."""
-    is_exact: bool
-    """The bar is so regular that it needs no lettering to be told from a structure."""
-    is_vivid: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +56,7 @@ def find_scale_bars(pixels: np.ndarray, image_width: int) -> list[ScaleBar]:
     ]
     found = [_attach_word(candidate, pixels, inks) for candidate in found[:MAX_LINES]]
     # A frame or the margin of a backing also has lettering near it, but surrounds the bar or has another colour.
-    found = [one for one in found if one.is_word_in_line_colour] or [one for one in found if one.word] or found
+    found = [one for one in found if one.is_word_in_line_colour] or [one for one in found if one.word]
     return [
         _build_scale_bar(one, pixels)
         for one in found
@@ -162,25 +155,11 @@ def _build_scale_bar(candidate: _Candidate, pixels: np.ndarray) -> ScaleBar:
                 Box(max(top, box.top - box.columns), box.left, min(bottom, box.bottom + box.columns), box.right)
             )
             break
-    is_hidden = (distance[[box.top - 2, box.bottom + 1]] <= line.tolerance).all(axis=0)
-    reach = min(2 * box.rows + 8, box.columns // 4)
-    has_hidden_end = not tick_columns and max(is_hidden[:reach].mean(), is_hidden[-reach:].mean()) > 0.6
     other_words = _find_aligned_words(word, candidate.word_ink) if word and candidate.word_ink is not None else []
     margin = 2 + (word.rows // 4 if word else 0)
     covered = _include_backing(merge_boxes([*parts, word or box]).grow(2, 2, pixels.shape), pixels)
     boxes = tuple(part.grow(margin, margin, pixels.shape) for part in (covered, *other_words))
-    is_pure = line.is_vivid or (line.noise <= 3 and (line.colour.min() >= 248 or line.colour.max() <= 7))
-    is_exact = line.has_backing or (is_pure and (tick_columns > 0 or _has_square_ends(distance, line)))
-    is_exact &= line.contrast >= 2 * MIN_CONTRAST and box.columns >= MIN_ASPECT_WITHOUT_TEXT * box.rows
-    # With end ticks, the length runs from the middle of one to the middle of the other.
-    return ScaleBar(
-        box.columns - tick_columns, box, boxes, word is not None, bool(has_hidden_end), bool(is_exact), line.is_vivid
-    )
-
-
-def _has_square_ends(distance: np.ndarray, line: Line) -> bool:
-    ends = distance[line.box.top : line.box.bottom, [1, -2]]
-    return line.box.rows > 1 and bool((ends <= line.contrast / 2).all())
+    return ScaleBar(box.columns - tick_columns, box, boxes)
 
 
 def _measure_ticks(ink: np.ndarray, box: Box) -> float:

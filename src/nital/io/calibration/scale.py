@@ -85,6 +85,18 @@ def choose_scale(
     return replace(chosen, warnings=tuple(dict.fromkeys((*chosen.warnings, *warnings))))
 
 
+def choose_bar_scale(
+    scale: Scale, default_scale: Scale | None, label: str, lengths_px: Sequence[float], doubt: str
+) -> Scale:
+    """For an image to which `choose_scale` gave no `scale`: that of its own bar, or else `default_scale`."""
+    if label:
+        found = _get_bar_scale(label, lengths_px)
+        return Scale(found.pixel_size_um, f'{found.source}, read as "{label}"', (*scale.warnings, *found.warnings))
+    default_scale = default_scale or Scale()
+    doubts = (f"The scale bar was not used: {doubt}.",) if doubt else ()
+    return replace(default_scale, warnings=(*default_scale.warnings, *scale.warnings, *doubts))
+
+
 def _get_override_tolerance(*scales: Scale) -> float:
     is_measured = any((scale.source or "").startswith("scale bar") for scale in scales)
     return CONFLICT_TOLERANCE if is_measured else ROUNDING_TOLERANCE

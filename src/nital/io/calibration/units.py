@@ -25,6 +25,9 @@ _MICROMETRES = {
     "meter": 1e6,
 }
 
+# Only on scale bars: in metadata, inches are a print size.
+_INCH_UNITS_UM = dict.fromkeys(("in", "inch", "inches"), 25_400.0) | dict.fromkeys(("mil", "mils"), 25.4)
+
 
 def to_um(value: float, unit: str) -> float | None:
     """None where the unit is not a metric length ("pixel", "inch", "1/nm")."""
@@ -33,9 +36,10 @@ def to_um(value: float, unit: str) -> float | None:
 
 
 def parse_length_um(text: str) -> float:
-    """`200um`, `200 µm`, `0,5 mm` or `500nm`. The unit is required."""
+    """`200um`, `200 µm`, `0,5 mm`, `500nm` or `2 mil`. The unit is required."""
     match = re.fullmatch(r"\s*(?![1-9]\d{0,2},\d{3}\D)(\d{1,9}(?:[.,]\d+)?)\s*(\D+)", text)
-    length = match and to_um(float(match[1].replace(",", ".")), match[2])
+    unit_um = match and (_INCH_UNITS_UM.get(match[2].strip().lower()) or to_um(1, match[2]))
+    length = match and unit_um and float(match[1].replace(",", ".")) * unit_um
     if not length:
         raise NitalError(f"Expected a length with its unit, such as 200um, 0.5mm or 500nm, found {text!r}.")
     return length
