@@ -11,7 +11,8 @@ from nital.image.lazy import LazyArray
 from nital.image.micrograph import to_rgb
 from nital.image.tiles import Window
 from nital.io.bars.find import MIN_IMAGE_PX, PADDING_PX, Bars, get_margins
-from nital.io.bars.reader import SAME_LENGTH_TOLERANCE, BarReading, measure_unlabelled_bars, read_bars
+from nital.io.bars.pairing import SAME_LENGTH_TOLERANCE, BarReading
+from nital.io.bars.reader import measure_unlabelled_bars, read_bars
 from nital.io.bars.strokes import Extent
 from nital.io.bars.text import Box, merge_boxes
 from nital.io.depth import to_preview8
@@ -41,9 +42,8 @@ def read_burnt_scale(pixels: Any, bars: Bars, is_length_given: bool) -> BurntSca
     unlabelled: list[Extent] = []
     for area in get_margins(pixels, whole.rows) if isinstance(pixels, LazyArray) else [whole]:
         # Grey padding lets a bar or a letter touch the edge.
-        part = cv2.copyMakeBorder(
-            to_preview8(pixels[area.window]), *[PADDING_PX] * 4, cv2.BORDER_CONSTANT, value=[128] * 3
-        )
+        part, margin = to_preview8(pixels[area.window]), PADDING_PX
+        part = cv2.copyMakeBorder(part, margin, margin, margin, margin, cv2.BORDER_CONSTANT, value=(128, 128, 128))
         down, right = area.top - PADDING_PX, area.left - PADDING_PX
         found, strokes = read_bars(part, whole.columns)
         readings += [
