@@ -72,6 +72,7 @@ PARTICLE_PEERS = {
 COMMANDS = [
     Case(f"info {ONE_STEEL}", "wide"),
     Case(f"objective save 10x {ONE_STEEL} --pixel-size 0.5", "wide"),
+    Case("objective calibrate 20x micrometer.png --division 10um"),
     Case("objective list"),
     Case("simulate steel --count 1 --size {width}x{height} -o out", "wide"),
     Case("demo -o out"),
@@ -107,6 +108,9 @@ COMMANDS = [
     Case(f"rois {ALLOY_MASKS} -o out", "fine"),
     Case("lab --name Lab"),
     Case("certificate run-{s} -o out.pdf", "many"),
+    Case("verify run-{s}.pdf run-{s}", "many"),
+    Case("register"),
+    Case("compare run-{s} run-{s} -o out", "many"),
 ]
 
 FUNCTIONS = [
@@ -151,6 +155,9 @@ FUNCTIONS = [
     Case("stack_focus('series-{s}', 'out.ome.tif', pixel_size_um=0.5)", "field"),
     Case("write_rois('out.zip', grains)", "fine"),
     Case("write_certificate('run-{s}', 'out.pdf')", "many"),
+    Case("verify_certificate('run-{s}.pdf', 'run-{s}')", "many"),
+    Case("list_certificates()"),
+    Case("compare_runs(['run-{s}', 'run-{s}'], 'out')", "many"),
     Case("PhaseModel.load('hybrid.nital').save('out.nital')"),
     Case("GradeModel.load('grade.nital').save('out.nital')"),
     Case("LearnedFinder.load('grains.nital').save('out.nital')"),

@@ -73,6 +73,8 @@ def prepare_inputs():
     nital.LearnedFinder.shipped().save("grains.nital")
     for size in ("small", "many"):
         nital.measure_grains(f"aluminium-{size}/masks", f"run-{size}")
+        nital.write_certificate(f"run-{size}", f"run-{size}.pdf")
+    Image.fromarray(np.tile(np.uint8([40] * 3 + [200] * 17), (480, 32))).save("micrometer.png")
     nital.Recipe(kind="phases", model=Path("threshold.nital")).save("recipe.toml")
 
 

@@ -30,6 +30,9 @@ from .io.reading import read_micrograph as read_micrograph
 from .io.shapes.imagej import write_rois as write_rois
 from .io.writing import write_labels as write_labels
 from .report.certificate import write_certificate as write_certificate
+from .report.certificate.register import list_certificates as list_certificates
+from .report.certificate.verification import verify_certificate as verify_certificate
+from .report.comparison import compare_runs as compare_runs
 from .results.schema import RunResult as RunResult
 from .runs.api import run_recipe as run_recipe
 from .runs.recipe import Recipe as Recipe

@@ -8,6 +8,8 @@ from nital.io.discovery import find_images
 from nital.io.options import ReadOptions
 from nital.io.reading import read_micrograph
 
+SCALED = ReadOptions(pixel_size_um=1)  # finds bars to exclude, and skips OCR
+
 
 def create_canvas(picture):
     image = Image.fromarray(cv2.resize(picture, (640, 480))).convert("RGB")
@@ -30,11 +32,11 @@ def test_a_scale_bar_is_measured_and_excluded(tmp_path, picture, suffix, size, t
     image.save(path := tmp_path / f"a.{suffix}", quality=90)
     found = read_micrograph(path, ReadOptions(scale_bar="200um"))
     assert found.pixel_size_um == pytest.approx(200 / 120, rel=0.01)
-    valid = read_micrograph(path).valid
+    valid = read_micrograph(path, SCALED).valid
     assert not valid[(np.array(image) != plain).any(axis=2)].any()
     assert valid.mean() > 0.95
     assert not found.is_colour
-    assert read_micrograph(path, ReadOptions(keep_bars=True)).valid is None
+    assert read_micrograph(path, SCALED.copy_with(keep_bars=True)).valid is None
 
 
 def test_ticks_count_from_their_middles_and_lettering_is_optional_on_request(picture):
@@ -131,8 +133,8 @@ def test_clean_patterns_have_no_bars(picture):
         patterns.append(shapes)
     for number, pattern in enumerate(patterns):
         pixels = pattern.astype(np.uint8) * 255
-        assert read_micrograph(pixels).valid is None, number
-        assert read_micrograph(255 - pixels).valid is None, number
+        assert read_micrograph(pixels, SCALED).valid is None, number
+        assert read_micrograph(255 - pixels, SCALED).valid is None, number
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 from nital import __version__
 from nital.cli import (
     certificate,
+    compare,
     composite,
     grade_scale,
     grade_training,
@@ -31,6 +32,9 @@ _COMMANDS: dict[str, Any] = {
     "demo": simulate.show_demo,
     "run": run_recipe,
     "certificate": certificate.write_certificate,
+    "verify": certificate.verify_certificate,
+    "register": certificate.search_register,
+    "compare": compare.compare_runs,
     "lab": certificate.save_lab,
     "info": info.show_info,
     "stitch": composite.stitch_tiles,
@@ -42,7 +46,11 @@ _SUBCOMMANDS: dict[str, dict[str, Any]] = {
     "phases": {"train": phases_train.train_model, "study": phases_study.run_study},
     "grains": {"train": grains_train.train},
     "grade": {"train": grade_training.train_model, "study": grade_training.run_study, "scale": grade_scale.show_scale},
-    "objective": {"save": objectives.save_preset, "list": objectives.list_presets},
+    "objective": {
+        "save": objectives.save_preset,
+        "calibrate": objectives.calibrate_preset,
+        "list": objectives.list_presets,
+    },
 }
 
 
