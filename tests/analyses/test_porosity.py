@@ -193,10 +193,10 @@ def test_coating_gives_porosity_and_thickness():
     assert run_porosity(draw_coating(25).render(1, 3)).images[0].thickness_um is None
 
 
-def draw_coating_on_like_substrate(seed=0):
+def draw_coating_on_like_substrate():
     scene = draw_coating(25, 170)
-    scene.grey[299:302] = 120
-    return scene.render(0.8, 3, seed=seed)
+    scene.grey[100:300] *= 1 + cv2.GaussianBlur(np.random.default_rng(0).normal(0, 0.25, (200, 500)), (0, 0), 1.2)
+    return scene.render(0.8, 3)
 
 
 COATING_CLICKS = {

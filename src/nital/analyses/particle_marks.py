@@ -3,7 +3,7 @@
 A rule that explains the clicks outlines the specimen and its particles better than a classifier of so few points.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -48,12 +48,23 @@ def _read_extent(valid: Labels | None, specimen: Labels | None, measured: Labels
     return labels
 
 
-def explains_marks(extent: ClassMap, marks: Marks) -> bool:
-    """Whether the marks of mount and substrate lie outside its measured area, and those of the specimen inside."""
+def measure_agreement(extent: ClassMap, marks: Marks) -> float:
+    """The least share of any role's marks that lie on their own side of the measured area's edge."""
     found = sample_labels(extent.labels, *marks.points.T[::-1]) == EXTENT_ROLES.index(SPECIMEN) + 1
     is_outside, is_ignored = (np.isin(marks.roles, roles)[marks.indices] for roles in ([MOUNT, SUBSTRATE], [IGNORE]))
     agrees = (found != is_outside) | is_ignored
-    return bool((np.bincount(marks.indices, agrees) >= 0.95 * np.bincount(marks.indices)).all())
+    return float((np.bincount(marks.indices, agrees) / np.bincount(marks.indices)).min())
+
+
+def choose_extent(extents: Iterable[ClassMap], marks: Marks) -> ClassMap | None:
+    """The first that agrees with the marks, or else the best if it agrees with most of each role's."""
+    scored = []
+    for extent in extents:
+        if (agreement := measure_agreement(extent, marks)) >= 0.95:
+            return extent
+        scored.append((agreement, extent))
+    agreement, extent = max(scored, key=lambda one: one[0])
+    return extent if agreement > 0.6 else None
 
 
 def restrict_class_map(class_map: ClassMap, extent: ClassMap) -> ClassMap:

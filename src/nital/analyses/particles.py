@@ -12,7 +12,7 @@ from nital.analyses.particle_marks import (
     CombinedLabels,
     MarkParticles,
     build_extent,
-    explains_marks,
+    choose_extent,
     find_disagreements,
     join_mount,
     plan_threshold,
@@ -47,7 +47,7 @@ OUTLINE_METHOD = (
     "specks under 4 pixels are left out."
 )
 _MAX_CLICK_COUNT = 200
-_EDGE_ERROR_PX = 0.25  # by which a camera's gamma moves an outline
+_EDGE_ERROR_PX = 0.2  # by which a camera's gamma moves an outline
 STANDARDS_NOTE = "The rules follow published summaries of the standards, which were not read in full."
 
 _rules: LRUCache[tuple[Surface, MarkParticles | None]] = LRUCache(2)  # so that a further click plans nothing
@@ -103,11 +103,9 @@ class ParticleAnalysis[Options: RoleRecipe](RoleAnalysis[Options]):
     def classify_marks(self, image: Micrograph, marks: Marks) -> ClassMap:
         """Mount is as dark as particles, so its marks choose among extents. Only if none fits are they classified."""
         is_regional = np.isin(marks.roles, list({*self.unmeasured_roles} - {IGNORE}))
-        extent = next((one for one in self.iter_extents(image, marks) if explains_marks(one, marks)), None)
-        if extent is None:
-            return self._refine_particles(
-                image, marks, join_mount(classify_marks(image, marks), marks, self.particle_roles)
-            )
+        if (extent := choose_extent(self.iter_extents(image, marks), marks)) is None:
+            taught = join_mount(super().classify_marks(image, marks), marks, self.particle_roles)
+            return self._refine_particles(image, marks, taught)
         marks = marks.select(~is_regional[marks.indices])
         return self._refine_particles(image, marks, restrict_class_map(classify_marks(image, marks), extent))
 
@@ -235,9 +233,9 @@ def _classify_with_margin(
 
 
 def estimate_area_error(segmentation: Segmentation, role: str, regions: Regions, area_px: int) -> float | None:
-    """In percentage points: the class map's own error. Clicks have no self-check, so theirs is at least the edges'."""
+    """In percentage points: the class map's own error, and unless it was given as labels at least that of edges."""
     error = segmentation.data.errors.get(role)
-    if segmentation.route != "clicks":
+    if segmentation.route == "labels":
         return error
     return max(error or 0, 100 * _EDGE_ERROR_PX * float(regions.perimeter_px.sum()) / area_px)
 

@@ -107,7 +107,8 @@ def fill_particle_holes(mask: np.ndarray) -> np.ndarray:
     for parent in set(parents[holes].tolist()):
         area, hull_area = cv2.contourArea(contours[parent]), cv2.contourArea(cv2.convexHull(contours[parent]))
         max_share = MAX_HOLE_SHARE if area >= MIN_FILLED_SOLIDITY * hull_area else 0.02
-        is_fillable[parent] = hole_areas[parent] <= max_share * area
+        is_matrix = (np.array(cv2.boundingRect(contours[parent])[2:]) == mask.shape[::-1]).all()  # it fills the frame
+        is_fillable[parent] = not is_matrix and hole_areas[parent] <= max_share * area
     for hole in holes:
         if is_fillable[parents[hole]]:
             cv2.fillPoly(filled, [contours[hole]], [1])

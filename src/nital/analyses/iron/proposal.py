@@ -177,11 +177,12 @@ def _find_shapes(relative: np.ndarray, valid: np.ndarray) -> _Shapes | None:
     view = cv2.resize(relative, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     valid = cv2.resize(valid.view(np.uint8), view.shape[::-1], interpolation=cv2.INTER_NEAREST).view(bool)
     smoothed, found = {size: cv2.medianBlur(view, size) for size in (1, 5)}, []
-    for size, share in product(smoothed, (0.5, 0.3)):
+    # The last is for ferrite that is only a thin ring about each nodule.
+    for size, (share, percentile) in product(smoothed, [(0.5, 85), (0.3, 85), (0.5, 99)]):
         smooth = smoothed[size]
-        low, high = np.percentile(smooth[::3, ::3][valid[::3, ::3]], [0.3, 85])
+        low, high = np.percentile(smooth[::3, ::3][valid[::3, ::3]], [0.3, percentile])
         mask = (smooth < (level := low + share * (high - low))).view(np.uint8)
-        if not mask.any():
+        if not mask.any() or (percentile > 85 and mask.mean() < 0.5):
             continue
         labels = cv2.connectedComponents(fill_particle_holes(mask).view(np.uint8))[1]
         numbers, regions = measure_particles(labels)
@@ -197,6 +198,8 @@ def _find_shapes(relative: np.ndarray, valid: np.ndarray) -> _Shapes | None:
             size_px = float(np.average(nodules.diameter_px, weights=scores)) / zoom
             if tone < _MAX_GRAPHITE_TONE * high:
                 found.append(_Shapes(scores.sum(), True, level, max(median_px, 3), tone, size_px))
+        if percentile > 85:
+            continue
         width_px = float(np.average(2 * regions.area_px / regions.perimeter_px, weights=regions.area_px))
         tone = float(np.percentile(smooth[mask.view(bool)], 25))
         if tone < _MAX_GRAPHITE_TONE * np.median(smooth[::3, ::3][mask[::3, ::3] == 0]) and 0.025 < mask.mean() < 0.35:
@@ -259,6 +262,7 @@ def _find_ferrite_level(tones: np.ndarray) -> float | None:
     tones = tones[:: 1 + len(tones) // 100_000]
     ferrite = float(np.median(tones[tones > 0.85 * np.percentile(tones, 97)]))
     level = (ferrite + float(np.median(tones[tones < 0.75 * ferrite].tolist() or [ferrite / 2]))) / 2
+    level = min(level, 0.73 * ferrite)  # lighter patches are stains
     return level if np.mean(np.abs(tones - level) < 0.1 * ferrite) < _MAX_UNCERTAIN_SHARE else None
 
 
