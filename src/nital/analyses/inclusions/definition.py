@@ -50,8 +50,7 @@ from nital.analyses.inclusions.stringers import (
     measure_shapes,
     subtract_angles,
 )
-from nital.analyses.particle_marks import build_extent
-from nital.analyses.particles import (
+from nital.analyses.particles.base import (
     OUTLINE_METHOD,
     ROLE_LAYER,
     STANDARDS_NOTE,
@@ -61,6 +60,7 @@ from nital.analyses.particles import (
     find_overridden_rows,
     get_surface,
 )
+from nital.analyses.particles.marks import build_extent
 from nital.errors import NitalError, NotMeasurableError
 from nital.image.micrograph import Micrograph
 from nital.measure.bands import Labels, count_nonzero, read_rows, sample_labels, split_row_bands

@@ -17,8 +17,7 @@ from nital.analyses.iron.forms import (
 )
 from nital.analyses.iron.proposal import plan_iron
 from nital.analyses.iron.quantities import ISO_STEPS_KEY, SCHEME_NAMES, list_iron_quantities
-from nital.analyses.particle_marks import MarkParticles, build_extent
-from nital.analyses.particles import (
+from nital.analyses.particles.base import (
     OUTLINE_METHOD,
     ROLE_LAYER,
     STANDARDS_NOTE,
@@ -30,6 +29,7 @@ from nital.analyses.particles import (
     find_overridden_rows,
     get_surface,
 )
+from nital.analyses.particles.marks import MarkParticles, build_extent
 from nital.errors import NotMeasurableError
 from nital.image.lazy import map_windows
 from nital.image.micrograph import Micrograph

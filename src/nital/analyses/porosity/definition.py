@@ -8,19 +8,19 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from nital.analyses.particle_marks import EXTENT_ROLES, SUBSTRATE, MarkParticles, build_extent, restrict_class_map
-from nital.analyses.particles import (
+from nital.analyses.particles.base import (
     OUTLINE_METHOD,
     ROLE_LAYER,
     STANDARDS_NOTE,
     ParticleAnalysis,
     Survey,
     assemble_class_map,
-    build_size_chart,
+    build_diameter_chart,
     estimate_area_error,
     measure_particle_fraction,
     outline_window,
 )
+from nital.analyses.particles.marks import EXTENT_ROLES, SUBSTRATE, MarkParticles, build_extent
 from nital.analyses.porosity.extent import exclude_substrate, explain_doubtful_extent, sample_mount
 from nital.analyses.porosity.key import check_key, list_key_quantities
 from nital.analyses.porosity.proposal import plan_pores
@@ -35,7 +35,7 @@ from nital.measure.regions import Regions, build_object_table, measure_regions
 from nital.report.overlay import build_object_overlay
 from nital.report.palette import BAD
 from nital.results.quantity import Quantity
-from nital.results.schema import Chart, ImageResult, LimitCheck
+from nital.results.schema import ImageResult, LimitCheck
 from nital.runs.api import make_run_function
 from nital.runs.corrections import OBJECT_TOOLS, Segmentation
 from nital.runs.definition import Measurement
@@ -162,8 +162,8 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
         with suppress(NotMeasurableError):
             sections, _ = trace_mapped_sections(taught, [[MOUNT], ["metal"], [SUBSTRATE]])
             roles = tuple({SUBSTRATE: "metal", MOUNT: "pore"}.get(role, role) for role in taught.roles)
-            return restrict_class_map(
-                replace(taught, roles=roles), ClassMap(draw_sections(image, sections, 3), EXTENT_ROLES)
+            return self.restrict_model_map(
+                image, replace(taught, roles=roles), ClassMap(draw_sections(image, sections, 3), EXTENT_ROLES)
             )
         return taught
 
@@ -210,7 +210,7 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
             segmentation.data.add_doubts(estimates),
             replace(overlay, lines=lines, legend=[*overlay.legend, *[("reference area", BAD)] * len(lines)]),
             build_object_table(numbers, regions, pixel_size_um, self.object_name),
-            [_build_size_chart(regions, pixel_size_um)] if len(regions) else [],
+            [build_diameter_chart("Pore size", regions, pixel_size_um)] if len(regions) else [],
             [_CUT_PORE] * is_largest_cut,
             counted=counted,
         )
@@ -276,19 +276,6 @@ def _measure_sizes(regions: Regions, pixel_size_um: float, area_px: int) -> dict
         "pores_per_mm2": Estimate.from_density(count, area_px * (pixel_size_um / 1000) ** 2),
         "mean_pore_um": Estimate.from_ratio(float(diameters.sum()), count, count, variation),
     }
-
-
-def _build_size_chart(regions: Regions, pixel_size_um: float | None) -> Chart:
-    """Classes are half an octave wide, and the same in every field."""
-    classes = np.ceil(2 * np.log2(regions.diameter_px * (pixel_size_um or 1))).astype(int)
-    limits = (2 ** (np.arange(classes.min(), classes.max() + 1) / 2)).tolist()
-    return build_size_chart(
-        "Pore size" if pixel_size_um else "Pore size in pixels",
-        f"Diameter of the circle of equal area, {'µm' if pixel_size_um else 'pixels'}",
-        limits,
-        classes - classes.min(),
-        regions.area_px * (pixel_size_um or 1) ** 2,
-    )
 
 
 run_porosity = make_run_function(

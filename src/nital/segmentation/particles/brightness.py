@@ -52,7 +52,7 @@ class RelativeBrightness:
         tile = add_margin(window, round(4 * self.smoothing_px), image.shape)
         part = image.read_window(tile.outer)
         relative = cv2.multiply(
-            part.to_grey8(), _interpolate_cells(self.gain, self.cell_px, tile.outer), dtype=cv2.CV_8U
+            part.to_grey8(), interpolate_cells(self.gain, self.cell_px, tile.outer), dtype=cv2.CV_8U
         )
         if part.valid is not None:
             np.putmask(relative, ~part.valid, METAL)
@@ -62,7 +62,7 @@ class RelativeBrightness:
 
     def read_grid(self, grid: PixelGrid) -> np.ndarray:
         """float32 at the grid's samples, with the metal at 1."""
-        return grid.grey * _interpolate_cells(self.gain / METAL, _CELL_SAMPLES, get_full_window(grid.grey.shape))
+        return grid.grey * interpolate_cells(self.gain / METAL, _CELL_SAMPLES, get_full_window(grid.grey.shape))
 
 
 def estimate_brightness(image: Micrograph, grid: PixelGrid) -> RelativeBrightness:
@@ -137,7 +137,7 @@ def _fit_metal_level(cells: np.ndarray) -> np.ndarray:
     return level
 
 
-def _interpolate_cells(values: np.ndarray, cell_px: int, window: Window) -> np.ndarray:
+def interpolate_cells(values: np.ndarray, cell_px: int, window: Window) -> np.ndarray:
     """Bilinear between the centres of cells, over a window in pixels."""
     first = [max(part.start // cell_px - 1, 0) for part in window]
     rows, columns = (np.arange(start, part.stop // cell_px + 2) for start, part in zip(first, window, strict=True))

@@ -65,10 +65,8 @@ class Surface:
         return self.brightness.read(self.image, get_full_window(self.image.shape))
 
     def clear_mount_rim(self, mask: np.ndarray, window: Window) -> None:
-        """In place. The blurred edge of the mount is dark too, so a particle in the uint8 `mask` must reach past it."""
         if self.image.valid is not None:
-            valid = np.asarray(self.image.valid[window])
-            mask &= cv2.dilate(mask & cv2.erode(valid.view(np.uint8), _RIM), _RIM) & valid
+            clear_mask_rim(mask, np.asarray(self.image.valid[window]))
 
     def choose_sample_windows(self, side_px: int = 512) -> list[Window]:
         """The whole of a small image, and otherwise squares that are spread over the specimen."""
@@ -80,6 +78,11 @@ class Surface:
     def clear_noise(self, level: float) -> float:
         """`level`, lowered as far as is needed for noise not to reach it."""
         return min(level, 1 - _NOISE_SIGMAS * self.brightness.noise)
+
+
+def clear_mask_rim(mask: np.ndarray, valid: np.ndarray) -> None:
+    """In place. The blurred edge of the mount is dark too, so a particle in the uint8 `mask` must reach past it."""
+    mask &= cv2.dilate(mask & cv2.erode(valid.view(np.uint8), _RIM), _RIM) & valid
 
 
 def survey_surface(image: Micrograph) -> Surface:

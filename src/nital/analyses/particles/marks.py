@@ -18,7 +18,7 @@ from nital.measure.bands import Labels, sample_labels
 from nital.measure.labels import fill_from_nearest
 from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap, Marks
 from nital.segmentation.particles.brightness import METAL
-from nital.segmentation.particles.segmenter import TILE_MARGIN_PX, Surface
+from nital.segmentation.particles.segmenter import TILE_MARGIN_PX, Surface, clear_mask_rim
 
 type MarkParticles = Callable[[Window], np.ndarray]
 """The bool mask of the particles in a window of the image."""
@@ -79,6 +79,14 @@ def restrict_class_map(class_map: ClassMap, extent: ClassMap) -> ClassMap:
 def _read_restricted(labels: Labels, extent: Labels, numbers: np.ndarray, window: Window) -> np.ndarray:
     regions = np.asarray(extent[window])
     return np.where(regions == 2, labels[window], numbers.take(regions))
+
+
+def clear_rim(labels: Labels, particles: Labels, valid: Labels, matrix_label: int, window: Window) -> np.ndarray:
+    """That window of `labels`, in which the particles that lie only along the edge of `valid` are matrix."""
+    tile = add_margin(window, 8, labels.shape)
+    is_particle, kept = np.asarray(particles[tile.outer]), np.array(particles[tile.outer]).view(np.uint8)
+    clear_mask_rim(kept, np.asarray(valid[tile.outer]))
+    return np.where(is_particle & (kept == 0), np.uint8(matrix_label), labels[tile.outer])[tile.inner]
 
 
 def join_mount(class_map: ClassMap, marks: Marks, particle_roles: tuple[str, ...]) -> ClassMap:

@@ -1,4 +1,4 @@
-"""What the analyses of separate particles share: cast iron, porosity and inclusions."""
+"""What the analyses of separate particles share: cast iron, porosity, inclusions and particles."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,11 +8,13 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from nital.analyses.particle_marks import (
+from nital.analyses.particles.marks import (
+    SPECIMEN,
     CombinedLabels,
     MarkParticles,
     build_extent,
     choose_extent,
+    clear_rim,
     find_disagreements,
     join_mount,
     plan_threshold,
@@ -115,7 +117,17 @@ class ParticleAnalysis[Options: RoleRecipe](RoleAnalysis[Options]):
         if specimen.valid is image.valid:
             return taught
         roles = tuple(self.particle_roles[0] if role == MOUNT else role for role in taught.roles)
-        return restrict_class_map(replace(taught, roles=roles), build_extent(image, specimen))
+        return self.restrict_model_map(image, replace(taught, roles=roles), build_extent(image, specimen))
+
+    def restrict_model_map(self, image: Micrograph, taught: ClassMap, extent: ClassMap) -> ClassMap:
+        """Within `extent`, and without the blurred rim of the mount, which a classifier takes for particles."""
+        matrix = next(
+            index
+            for index, role in enumerate(taught.roles, 1)
+            if role not in (*self.particle_roles, *self.unmeasured_roles)
+        )
+        read = partial(clear_rim, taught.labels, taught.select(*self.particle_roles), extent.select(SPECIMEN), matrix)
+        return restrict_class_map(replace(taught, labels=map_windows(read, image.pixels, np.uint8)), extent)
 
     def _refine_particles(self, image: Micrograph, marks: Marks, taught: ClassMap) -> ClassMap:
         """`taught` with the particles of `plan_particles` or else of a threshold, if those agree with the marks."""
@@ -269,13 +281,29 @@ def build_size_chart(
     class_indices: np.ndarray,
     areas: np.ndarray,
     tick_labels: dict[float, str] | None = None,
+    counts: np.ndarray | None = None,
 ) -> Chart:
     """A histogram by count and by area. `class_indices` gives each particle's index into `classes`."""
     series: dict[str, list[tuple[float, float | None]]] = {
         name: list(zip(classes, np.bincount(class_indices, weights, len(classes)).tolist(), strict=True))
-        for name, weights in (("by count", None), ("by area", areas))
+        for name, weights in (("by count", counts), ("by area", areas))
     }
     return Chart(kind="histogram", title=title, x_label=x_label, series=series, tick_labels=tick_labels or {})
+
+
+def build_diameter_chart(
+    title: str, regions: Regions, pixel_size_um: float | None, weights: np.ndarray | None = None
+) -> Chart:
+    """Classes are half an octave wide, and the same in every field."""
+    classes = np.ceil(2 * np.log2(regions.diameter_px * (pixel_size_um or 1))).astype(int)
+    return build_size_chart(
+        title if pixel_size_um else f"{title} in pixels",
+        f"Diameter of the circle of equal area, {'µm' if pixel_size_um else 'pixels'}",
+        (2 ** (np.arange(classes.min(), classes.max() + 1) / 2)).tolist(),
+        classes - classes.min(),
+        regions.area_px * (pixel_size_um or 1) ** 2 * (1 if weights is None else weights),
+        counts=weights,
+    )
 
 
 def outline_window(window: Window) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Particles of any kind: count, size distribution, shape and spacing."""
