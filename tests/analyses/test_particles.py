@@ -34,7 +34,7 @@ def test_percentiles_by_number_and_by_area(camera, greys):
 def test_whole_particles_are_weighted_and_cut_ones_left_out():
     scene = Scene(100, 100).add_bar(50, 50, 20, 20).add_bar(0, 15, 20, 10)
     result = run_particles(scene.render(), threshold=100)
-    assert result.to_dataframe("objects")["weight"].tolist() == [0, 1.5625]
+    assert sorted(result.to_dataframe("objects")["weight"]) == [0, 1.5625]
     assert result.specimens[0].particles_per_mm2 == approx(156.25)
 
 
@@ -115,3 +115,9 @@ def test_mosaic_matches_the_image_in_memory(monkeypatch, tmp_path):
     image = nital.Micrograph(nital.simulate_porosity((500, 600), scratch_count=0).pixels, pixel_size_um=1)
     expected, tiled = run_particles(image).specimens[0], run_particles(make_lazy(image), tmp_path).specimens[0]
     assert (tiled.particle_count, tiled.d50_um) == approx((expected.particle_count, expected.d50_um), rel=0.02)
+
+
+def test_outlined_particle_is_filled_unless_holes_are_kept():
+    image = Scene(200, 200).add_ellipse(100, 100, 20).add_ellipse(100, 100, 14, grey=210).render(0.8, 3)
+    assert run_particles(image).specimens[0].d50_um == approx(40, rel=0.02)
+    assert run_particles(image, keep_holes=True, keep_touching=True).specimens[0].d50_um == approx(28.6, rel=0.03)

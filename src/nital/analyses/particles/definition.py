@@ -20,7 +20,7 @@ from nital.analyses.particles.base import (
 )
 from nital.analyses.particles.filters import apply_filter, parse_filter, parse_size_classes
 from nital.analyses.particles.marks import MarkParticles, build_extent
-from nital.analyses.particles.proposal import ThresholdPlan, Tone, plan_threshold, split_at_necks
+from nital.analyses.particles.proposal import ThresholdPlan, Tone, check_outlines, plan_threshold, split_at_necks
 from nital.analyses.particles.sizes import (
     PERCENTILES,
     WEIGHTINGS,
@@ -36,6 +36,7 @@ from nital.image.masks import label_with_statistics
 from nital.image.micrograph import Micrograph
 from nital.measure.bands import Labels, read_rows, split_row_bands
 from nital.measure.estimate import Estimate
+from nital.measure.nodularity import fill_particle_holes
 from nital.measure.regions import Regions, build_object_table, measure_regions
 from nital.report.overlay import build_object_overlay
 from nital.results.quantity import Quantity
@@ -64,6 +65,7 @@ class ParticleRecipe(RoleRecipe):
     tone: Tone | None = Field(default=None, description="Whether particles are dark or bright; by default the rarer.")
     phase: str | None = Field(default=None, description="The class of a phase --model that holds the particles.")
     keep_touching: bool = Field(default=False, description="Measure particles that touch as one.")
+    keep_holes: bool = Field(default=False, description="Do not fill the holes in compact particles.")
     filter: str | None = Field(
         default=None, description='Conditions on the table\'s columns, such as "diameter_um>=2, aspect_ratio<3".'
     )
@@ -95,6 +97,8 @@ class ParticleSizeAnalysis(ParticleAnalysis[ParticleRecipe]):
         super().__init__(options, models)
         if options.phase and not self.model:
             raise NitalError("--phase names a class of a model. Give --model too.")
+        if options.threshold:
+            self.check_tolerances = {}  # type: ignore[misc]  # a given level does not suit a re-toned copy
         self.conditions = parse_filter(options.filter or "")
         limits = parse_size_classes(options.size_classes) if options.size_classes else []
         self.size_classes = dict(zip(_name_size_classes(limits), pairwise([0, *limits, np.inf]), strict=False))
@@ -154,7 +158,10 @@ class ParticleSizeAnalysis(ParticleAnalysis[ParticleRecipe]):
         return tuple("particle" if name == phase else name if name in (MOUNT, IGNORE) else "matrix" for name in names)
 
     def _plan_threshold(self, image: Micrograph) -> ThresholdPlan:
-        return plan_threshold(image, self.options.threshold, self.options.tone)
+        plan = plan_threshold(image, self.options.threshold, self.options.tone)
+        if self.options.threshold is None and not self.options.keep_touching:
+            check_outlines(plan)
+        return plan
 
     def find_specimen(self, image: Micrograph) -> Micrograph:
         """Dark resin is the matrix of a powder, so it is mount only beside one solid piece."""
@@ -171,6 +178,7 @@ class ParticleSizeAnalysis(ParticleAnalysis[ParticleRecipe]):
         return assemble_class_map(build_extent(image, specimen), Survey(), ("particle", "matrix"), plan.classify)
 
     def number_particles(self, mask: np.ndarray) -> np.ndarray:
+        mask = mask if self.options.keep_holes else fill_particle_holes(mask).view(np.uint8)
         labels = super().number_particles(mask)  # which also clears the specks from `mask`
         return labels if self.options.keep_touching else split_at_necks(mask)
 
@@ -220,9 +228,10 @@ class ParticleSizeAnalysis(ParticleAnalysis[ParticleRecipe]):
             )
             estimates |= {key: replace(one, cause=cause) for key, one in estimates.items() if key != "area_percent"}
         classes = np.select([is_whole, is_kept], [0, 1], 2)
+        overlay = build_object_overlay(labels, counted, numbers, classes, _CLASS_NAMES[: 2 + bool(self.conditions)])
         return Measurement(
             estimates,
-            build_object_overlay(labels, counted, numbers, classes, _CLASS_NAMES[: 2 + bool(self.conditions)]),
+            overlay if self.options.keep_touching else replace(overlay, outline=(0, 0, 0)),
             table,
             [build_diameter_chart("Particle size", regions[is_whole], pixel_size_um, weights[is_whole])]
             if is_whole.any()
@@ -266,8 +275,8 @@ class ParticleSizeAnalysis(ParticleAnalysis[ParticleRecipe]):
         return [
             f"Without clicks, labels or a model, the threshold between particles and matrix is {level}. Specks under "
             f"4 pixels are left out. Particles that touch are {touching}."
-            + f" Only those with {self.options.filter} count."
-            * bool(self.conditions),
+            + " Holes in compact particles are filled." * (not self.options.keep_holes)
+            + f" Only those with {self.options.filter} count." * bool(self.conditions),
             "Sizes are those of plane sections, not of the particles in space. A diameter is that of the circle of "
             "equal area. The count and the area fraction take in particles that the frame cuts. Sizes, shapes and the "
             "density leave them out, and weight each other particle by the inverse of its chance to lie wholly in the "

@@ -10,7 +10,9 @@ from nital.errors import NotMeasurableError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window
 from nital.kernels import compile_kernel
-from nital.segmentation.particles.brightness import interpolate_cells, sample_pixel_grid
+from nital.measure.nodularity import fill_particle_holes
+from nital.segmentation.particles.brightness import choose_windows, interpolate_cells, sample_pixel_grid
+from nital.segmentation.particles.segmenter import measure_particles
 from nital.segmentation.threshold.shading import estimate_shading
 
 type Tone = Literal["dark", "bright"]
@@ -18,6 +20,7 @@ type Tone = Literal["dark", "bright"]
 _GAIN_CELL_SAMPLES = 16
 _MIN_SEPARATION = 1.6  # of the two grey levels, in their summed deviations; a single peak gives about 1.3
 _MIN_CONTRAST = 12  # grey levels
+_MAX_WIRY_SHARE = 0.15
 _MIN_RADIUS_PX = 2.5
 _MAX_NECK_RATIO = 0.8  # of the smaller radius
 
@@ -53,23 +56,42 @@ def plan_threshold(image: Micrograph, level: float | None, tone: Tone | None) ->
     gain = estimate_shading(Micrograph(grid.grey, 255.0, valid=grid.valid))
     shading = interpolate_cells(gain, _GAIN_CELL_SAMPLES, np.s_[0 : len(grid.grey), 0 : grid.grey.shape[1]])
     values = np.minimum(grid.grey / shading, 255)[grid.valid]
-    # Few particles leave no second peak, so the search starts from both extremes.
+    if (level := _find_level_between_peaks(values) or _find_level_of_tail(values, tone)) is None:
+        raise NotMeasurableError("No grey level separates particles from a matrix. Give --threshold.")
+    return ThresholdPlan(image, level, tone or _choose_tone(values, level), gain, _GAIN_CELL_SAMPLES * grid.step)
+
+
+def _find_level_between_peaks(values: np.ndarray) -> float | None:
     low, high = np.percentile(values, [0.1, 99.9])
     for _ in range(8):
-        is_low = values <= (low + high) / 2
-        if is_low.all():
-            break
+        if (is_low := values <= (low + high) / 2).all():
+            return None
         low, high = np.median(values[is_low]), np.median(values[~is_low])
-    if is_low.all() or high - low < max(
-        _MIN_CONTRAST, _MIN_SEPARATION * (values[is_low].std() + values[~is_low].std())
-    ):
-        raise NotMeasurableError("No grey level separates particles from a matrix. Give --threshold.")
-    level = float(low + high) / 2
-    return ThresholdPlan(image, level, tone or _choose_tone(values, level), gain, _GAIN_CELL_SAMPLES * grid.step)
+    spread = values[is_low].std() + values[~is_low].std()
+    return float(low + high) / 2 if high - low >= max(_MIN_CONTRAST, _MIN_SEPARATION * spread) else None
+
+
+def _find_level_of_tail(values: np.ndarray, tone: Tone | None) -> float | None:
+    """Small particles reach no common grey level, and only give the matrix's peak a long tail on one side."""
+    low, middle, high = np.percentile(values, [0.5, 50, 99.5])
+    end, other = (low, high) if (tone or ("dark" if low + high < 2 * middle else "bright")) == "dark" else (high, low)
+    return float(middle + end) / 2 if abs(end - middle) > max(2 * _MIN_CONTRAST, 2.5 * abs(other - middle)) else None
 
 
 def _choose_tone(values: np.ndarray, level: float) -> Tone:
     return "dark" if np.mean(values < level) <= 0.5 else "bright"
+
+
+def check_outlines(plan: ThresholdPlan) -> None:
+    """Raises `NotMeasurableError` where the threshold finds open rims or networks, which a split would shatter."""
+    (window,) = choose_windows(plan.image, sample_pixel_grid(plan.image), 2048, 1)
+    mask = fill_particle_holes(
+        (plan.mark_particles(window) & plan.image.read_window(window).get_valid_mask()).view(np.uint8)
+    )
+    regions = measure_particles(cv2.connectedComponents(mask.view(np.uint8))[1])[1]
+    is_wiry = (regions.solidity < 0.7) & (regions.area_px < 4 * regions.perimeter_px)  # under 8 pixels wide
+    if regions.area_px[is_wiry].sum() > _MAX_WIRY_SHARE * regions.area_px.sum():
+        raise NotMeasurableError("The threshold finds rims or networks, and no whole particles.")
 
 
 def split_at_necks(mask: np.ndarray) -> np.ndarray:

@@ -95,6 +95,8 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
         self.key = PoreKey.parse(options.key) if options.key else None
         if self.key is None and (options.reference_mm or options.pore_diameter != "caliper"):
             raise NitalError("--reference-mm and --pore-diameter apply to a VDG P202 key. Give --key too.")
+        if options.pore_brightness:
+            self.check_tolerances = {}  # type: ignore[misc]  # a given level does not suit a re-toned copy
         self.standard = f"VDG P202, key {options.key}" if self.key else "ASTM E2109"
         sampling = {"headline": True, "min_field_count": 0 if self.key else E2109_FIELD_COUNT}
         extreme: dict[str, Any] = {"precision": 2, "group": "Range", "sampled_as": "porosity_percent"}

@@ -14,6 +14,8 @@ from nital.measure.quality import estimate_edge_sigma_px
 from nital.segmentation.particles.brightness import METAL
 from nital.segmentation.particles.scratches import ScratchRule
 from nital.segmentation.particles.segmenter import Surface, label_particles, mark_dark_pixels, measure_particles
+from nital.segmentation.structure.classes import plan_classes
+from nital.simulate.truth import Material
 
 MAX_PORE_LEVEL = 0.45
 """Of the metal's brightness. Silicon, sulphides and most oxides are lighter."""
@@ -21,7 +23,8 @@ MAX_PORE_LEVEL = 0.45
 _SCRATCH_RULE = ScratchRule(min_length_px=60, min_aspect_ratio=20)
 _MAX_REFLECTION_LEVEL = 0.85
 _MAX_DOUBTFUL_LEVEL = 0.68
-_MAX_GREY_SHARE = 0.4
+_MAX_GREY_SHARE = 0.55
+_ETCHED_STEELS = Material.FERRITE_PEARLITE, Material.MARTENSITE
 _MAX_ROUGH_SHARE = 0.05
 _MIN_JUDGED_SHARE = 0.002
 _MAX_SHARP_SIGMA_PX = 1.3
@@ -92,9 +95,13 @@ def plan_pores(surface: Surface, core_level: float | None = None) -> PorePlan:
         is_core = open_mask(relative < METAL * min(dark_level + 0.25, plan.core_level - 0.05), 3)
         is_dark = is_pore | open_mask(relative < METAL * _MAX_DOUBTFUL_LEVEL, 5)
         areas += np.count_nonzero(is_dark & ~dilate_mask(is_core, 9)), np.count_nonzero(is_dark), is_pore.sum()
-    if areas[2] > 5 * _MIN_JUDGED_SHARE * len(windows) * relative.size and areas[0] > _MAX_GREY_SHARE * areas[1]:
+    grey_share = areas[0] / areas[1] if areas[2] > _MIN_JUDGED_SHARE * len(windows) * relative.size else 0
+    # Necks between sintered particles are fine lines too, so in between the structure network must see etched steel.
+    if grey_share > _MAX_GREY_SHARE or (
+        grey_share > 0.2 and plan_classes(surface.image).survey.material in _ETCHED_STEELS
+    ):
         raise NotMeasurableError(
-            "Most of the dark area is grey or in fine lines, as in etched metal, so it cannot be told from pores. "
+            "Much of the dark area is grey or in fine lines, as in etched metal, so it cannot be told from pores. "
             "Use an as-polished section, or give --pore-brightness."
         )
     return plan
