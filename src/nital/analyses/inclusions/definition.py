@@ -145,7 +145,15 @@ class InclusionAnalysis(ParticleAnalysis[InclusionRecipe]):
         rating |= {"min_area_mm2": self.min_area_mm2}
         count: dict[str, Any] = {"aggregation": "sum", "precision": 0}
         quantities = [
-            Quantity(get_series_key(name), name, name=name, headline=True, path=("severities", name), **rating)
+            Quantity(
+                get_series_key(name),
+                name,
+                name=name,
+                headline=True,
+                path=("severities", name),
+                interval_path=("severity_intervals", name),
+                **rating,
+            )
             for name in SERIES
         ]
         ds_path = ("severities", "DS") if self.is_iso else None
@@ -162,7 +170,16 @@ class InclusionAnalysis(ParticleAnalysis[InclusionRecipe]):
         for name in SERIES:
             key, path = f"{get_series_key(name)}_continuous", ("continuous_severities", name)
             quantities.append(
-                Quantity(key, name, aggregation="max", precision=2, group="Continuous severity", path=path)
+                Quantity(
+                    key,
+                    name,
+                    aggregation="max",
+                    precision=2,
+                    group="Continuous severity",
+                    path=path,
+                    interval_path=(),
+                    min_area_mm2=self.min_area_mm2,
+                )
             )
         for name in SERIES if self.options.method == "D" else ():
             for severity in SEVERITIES:

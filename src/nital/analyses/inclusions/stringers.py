@@ -25,6 +25,7 @@ _BLUR_PX = 0.8
 _MIN_RESOLVED_PX = 2.75
 _SULPHIDE_CONTRAST = 0.45
 _MIN_STRINGER_COUNT = 3
+_MIN_DIRECTION_LENGTH_UM = 30  # one short particle may lie at any angle
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +117,7 @@ def subtract_angles(first: np.ndarray | float, second: np.ndarray | float) -> np
 def find_rolling_direction(shapes: InclusionShapes, is_usable: np.ndarray | bool = True) -> tuple[float, int] | None:
     """The angle and the number of particles that show it: elongated ones, or else compact ones in lines."""
     is_elongated = is_usable & (shapes.aspect_ratios >= 3) & (shapes.lengths >= 10)
-    if is_elongated.any():
+    if shapes.lengths[is_elongated].sum() >= _MIN_DIRECTION_LENGTH_UM:
         angle = find_elongation_angle(shapes.lengths[is_elongated], shapes.angles_deg[is_elongated])
         return angle, int(np.count_nonzero(np.abs(subtract_angles(shapes.angles_deg[is_elongated], angle)) <= 15))
     alignment = find_alignment_angle(shapes.centres[is_usable & (shapes.widths >= MIN_WIDTH_UM)])
