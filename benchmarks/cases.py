@@ -111,6 +111,7 @@ COMMANDS = [
     Case("verify run-{s}.pdf run-{s}", "many"),
     Case("register"),
     Case("compare run-{s} run-{s} -o out", "many"),
+    Case("validate -o out.pdf"),
 ]
 
 FUNCTIONS = [
@@ -158,6 +159,7 @@ FUNCTIONS = [
     Case("verify_certificate('run-{s}.pdf', 'run-{s}')", "many"),
     Case("list_certificates()"),
     Case("compare_runs(['run-{s}', 'run-{s}'], 'out')", "many"),
+    Case("validate_software('out.pdf')"),
     Case("PhaseModel.load('hybrid.nital').save('out.nital')"),
     Case("GradeModel.load('grade.nital').save('out.nital')"),
     Case("LearnedFinder.load('grains.nital').save('out.nital')"),

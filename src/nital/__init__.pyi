@@ -56,5 +56,6 @@ from .simulate.sections import simulate_decarburisation as simulate_decarburisat
 from .simulate.steel import simulate_steel as simulate_steel
 from .texture.glcm import texture_at_points as texture_at_points
 from .texture.glcm import texture_maps as texture_maps
+from .validation.report import validate_software as validate_software
 
 __version__: str

@@ -78,7 +78,7 @@ def test_one_field_without_an_interval_is_not_judged():
     assert found.differences[0].conclusion == "cannot be judged" and "One field" in found.notes[0]
 
 
-@pytest.mark.parametrize(("field_counts", "deviation"), [((1, 1), 1), ((2, 2), 3), ((3, 8), 3), ((5, 5), 3)])
+@pytest.mark.parametrize(("field_counts", "deviation"), [((1, 1), 3), ((2, 2), 3), ((3, 8), 3), ((5, 5), 3)])
 def test_equal_specimens_rarely_differ_in_any_of_three_quantities(field_counts, deviation):
     def has_difference():
         run = make_run({str(i): generator.normal(50, deviation, (n, 3)) for i, n in enumerate(field_counts)}, 1)

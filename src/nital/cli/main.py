@@ -20,6 +20,7 @@ from nital.cli import (
     phases_train,
     rois,
     simulate,
+    validate,
 )
 from nital.cli.analysis_command import build_run_command, build_train_command, run_recipe
 from nital.cli.app import app as browser_app
@@ -36,6 +37,7 @@ _COMMANDS: dict[str, Any] = {
     "register": certificate.search_register,
     "compare": compare.compare_runs,
     "lab": certificate.save_lab,
+    "validate": validate.validate_software,
     "info": info.show_info,
     "stitch": composite.stitch_tiles,
     "focus-stack": composite.stack_focus,

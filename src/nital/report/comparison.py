@@ -220,10 +220,9 @@ def _list_notes(group: Sequence[Sample], differences: Sequence[Difference]) -> l
             notes.append(f"{group[0].name} and {sample.name} were measured differently ({'; '.join(found)}).")
         if not any(one.specimen == sample.name for one in differences):
             notes.append(f"{group[0].name} and {sample.name} have no quantity with a value in common.")
-    if single := [one.name for one in group if 0 < sum(field.weight for field in one.fields) < 1.5]:
+    if single := [one.name for one in group if 0 < one.field_count < 1.5]:
         notes.append(
-            f"One field cannot show how a specimen varies, so a difference holds for that field only: "
-            f"{format_name_list(single)}."
+            f"One field cannot show how a specimen varies, so no difference is certain: {format_name_list(single)}."
         )
     return notes + [f"{one.name}: {' '.join(one.specimen.shortfalls)}" for one in group if one.specimen.shortfalls]
 

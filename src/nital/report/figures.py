@@ -53,6 +53,15 @@ def build_overlays(result: RunResult, read_file: ReadFile) -> list[Block]:
     return blocks + build_gallery(maps[:MAX_PICTURE_COUNT], read_file, 2)
 
 
+def build_scale_bars(result: RunResult, read_file: ReadFile) -> list[Block]:
+    """One cut-out for each distinct reading."""
+    fields = {field.scale_source: field for field in result.images if "scale bar" in field.files}
+    selected = select_fields(list(fields.values()))
+    return build_gallery(
+        [(one.files["scale bar"], f"{one.image}: {one.scale_source}") for one in selected], read_file, 3
+    )
+
+
 def _shrink_picture(content: bytes, side_px: int) -> bytes:
     buffer = io.BytesIO()
     with Image.open(io.BytesIO(content)) as picture:

@@ -21,11 +21,24 @@ _FONT_FILES = "DejaVuSans.ttf", "DejaVuSans-Bold.ttf"
 _MAX_WORD_LENGTH = 24  # longer words in table cells may wrap; hashes do not
 
 
+def check_paper(paper: str) -> None:
+    if paper.casefold() not in PAPERS:
+        raise NitalError(f"paper: expected a4 or letter, found {paper!r}.")
+
+
+def check_pdf_output(output: Path, paper: str, overwrite: bool) -> None:
+    """Raise now what would stop the file from being written."""
+    check_paper(paper)
+    if output.suffix.lower() != ".pdf":
+        raise NitalError(f"output: expected the name of a .pdf file, found {output}.")
+    if output.exists() and not overwrite:
+        raise NitalError(f"{output} exists already. Choose another name, or give --overwrite to replace it.")
+
+
 def render_pdf(document: Document, paper: str = "a4") -> bytes:
     import typst
 
-    if paper.casefold() not in PAPERS:
-        raise NitalError(f"paper: expected a4 or letter, found {paper!r}.")
+    check_paper(paper)
     pictures: dict[str, bytes] = {}
     data = _to_data(document, pictures) | {"paper": PAPERS[paper.casefold()]}
     data["footer"] = _to_data(f"{document.title} · {document.subtitle} · nital {__version__}", pictures)

@@ -4,7 +4,7 @@ import datetime
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from nital.report.figures import ReadFile, build_overlays, build_plots
+from nital.report.figures import ReadFile, build_overlays, build_plots, build_scale_bars
 from nital.report.formatting import SIMULATED
 from nital.report.page import Block, Code, Document, Gallery, KeyValues, Notice, Section, Signatures, Table
 from nital.report.summary import build_field_tables, build_headline, build_specimen_tables
@@ -36,6 +36,7 @@ def build_report(
     all_sections = [
         Section("Result", [*build_headline(result), *([Notice([" ".join(problems)])] if problems else [])]),
         Section("Overlays", build_overlays(result, read_file)),
+        Section("Scale bars", build_scale_bars(result, read_file)),
         *sections,
         Section("Plots", [Gallery(plots)] if (plots := build_plots(result)) else []),
         Section("Specimens", build_specimen_tables(result)),

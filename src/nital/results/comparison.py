@@ -38,6 +38,10 @@ class Sample:
         own = (field for field in self.result.images if field.specimen == self.specimen.specimen)
         return [field for field in own if not field.cause and not field.duplicate_of]
 
+    @property
+    def field_count(self) -> float:
+        return sum(field.weight for field in self.fields)
+
     def get_estimate(self, quantity: Quantity) -> Estimate:
         return self.specimen.estimates.get(quantity.key, Estimate())
 
@@ -46,7 +50,7 @@ class Difference(Record):
     """`difference` is the `value` of `specimen` less the `baseline_value`, with its 95% interval.
 
     `conclusion` is "differs" if that holds at 95% for all of the pair's quantities together (Holm), and "may differ"
-    if only its own interval excludes zero.
+    if only its own interval excludes zero, or if a specimen has one field, which cannot show how it varies.
     """
 
     analysis: str
@@ -79,6 +83,8 @@ def compare_samples(baseline: Sample, other: Sample, quantities: Sequence[Quanti
     """Welch's interval for each quantity that both have, widened by the errors that more fields do not reduce."""
     differences = [one for quantity in quantities if (one := _compare_quantity(baseline, other, quantity))]
     p_values = sorted(one.p_value for one in differences if one.p_value is not None)
+    if min(baseline.field_count, other.field_count) < 1.5:
+        return differences
     threshold = next((p for rank, p in enumerate(p_values) if p * (len(p_values) - rank) >= 0.05), 0.05)
     return [
         one.model_copy(update={"conclusion": "differs"}) if one.p_value is not None and one.p_value < threshold else one

@@ -39,6 +39,8 @@ def list_field_files(
         files[role] = f"{role}/{name}.png", partial(write_picture, array=picture)
     for index, variation in enumerate(result.variation, 1):
         files[f"variation/{index}"] = f"variation/{index}/{name}.png", partial(_write_variation, variation, result)
+    if image.scale_bar_cutout is not None:
+        files["scale bar"] = f"scale-bars/{name}.jpg", partial(write_picture, array=image.scale_bar_cutout)
     if measurement.objects:
         files["objects"] = get_private_path(result.image, ".npy"), partial(_write_objects, measurement.objects)
 

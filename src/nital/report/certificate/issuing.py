@@ -18,6 +18,7 @@ from nital.report.certificate.register import Change, Issue, add_issue, list_cer
 from nital.report.certificate.sealing import render_sealed, sign_pdf
 from nital.report.certificate.translation import load_wording
 from nital.report.lab import load_lab
+from nital.report.pdf import check_pdf_output
 from nital.results.run_set import load_runs
 from nital.results.schema import Verdict
 from nital.text import fold_name, format_name_list
@@ -95,7 +96,7 @@ def issue_certificate(
 ) -> Issue:
     """`write_certificate`, which returns the whole issue. Content that was issued before is written out unchanged."""
     output, lab = Path(output), load_lab()
-    _check_output(output, overwrite)
+    _check_output(output, paper, overwrite)
     wording = load_wording(language or lab.language, lab.wording)
     order = Order(**details)
     if order_file:
@@ -123,11 +124,8 @@ def issue_certificate(
     return issue
 
 
-def _check_output(output: Path, overwrite: bool) -> None:
-    if output.suffix.lower() != ".pdf":
-        raise NitalError(f"output: expected the name of a .pdf file, found {output}.")
-    if output.exists() and not overwrite:
-        raise NitalError(f"{output} exists already. Choose another name, or give --overwrite to replace it.")
+def _check_output(output: Path, paper: str, overwrite: bool) -> None:
+    check_pdf_output(output, paper, overwrite)
     for path in map(output.with_suffix, SUFFIXES):
         if path.exists() and not overwrite and b"schema_version" not in path.read_bytes()[:100]:
             raise NitalError(f"{path} exists already. Choose another name, or give --overwrite to replace it.")

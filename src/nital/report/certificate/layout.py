@@ -278,6 +278,8 @@ def _build_budget(wording: Wording, rows: Sequence[Row]) -> list[Block]:
         "Sampling is half the wider side of its 95% interval. A dash marks a component that does not apply or was "
         "not evaluated."
     )
+    if any(len(specimen.images) == 1 for row in rows[:1] for specimen in row.test.result.specimens):
+        note += " " + wording("The interval of a single field does not cover variation across the specimen.")
     return [_build_table(wording, header, cells, "Uncertainty budget", 2), note] if cells else []
 
 
