@@ -126,7 +126,10 @@ def compare_runs(
         for kind, group in groups.items()
         if len(group) < 2
     ]
-    differences, lines, charts, sections = [], [], [], []
+    differences: list[Difference] = []
+    lines: list[str] = []
+    charts: list[ControlChart] = []
+    sections = []
     for group in (group for group in groups.values() if len(group) > 1):
         selected = _select_quantities(group, quantities)
         found = [one for other in group[1:] for one in compare_samples(group[0], other, list(selected.values()))]
@@ -185,7 +188,8 @@ def _collect_samples(runs: Sequence[str | Path | RunResult], dates: Any) -> list
 
 
 def _read_dates(path: str | Path) -> dict[str, datetime.date]:
-    table, dates = read_table(path, ["specimen", "date"]), {}
+    table = read_table(path, ["specimen", "date"])
+    dates: dict[str, datetime.date] = {}
     for row, name, text in zip(table.rows, table.columns["specimen"], table.columns["date"], strict=True):
         try:
             date = parse_date(text)
