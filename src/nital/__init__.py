@@ -7,7 +7,7 @@ import os
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # ONNX Runtime reads this once, when it is imported. Child processes inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -52,7 +52,7 @@ def judge(spot_analysis):
 @pytest.mark.parametrize(
     ("image", "cause", "has_number"),
     [
-        (np.full((240, 320), 255, np.uint8), "saturated white", False),
+        (add_noise(np.full((240, 320), 255)), "saturated white", False),
         (add_noise(np.zeros((240, 320))) // 3, "black", False),
         (add_noise(cv2.GaussianBlur(draw_spots(9, radius=7), (0, 0), 4)), "blurred", True),
         (add_noise(cv2.GaussianBlur(draw_spots(9), (0, 0), 6)), "blurred", False),
@@ -74,6 +74,11 @@ def test_clean_fields_pass_only_beside_one_that_shows_detail(judge):
     clean = [add_noise(draw_spots(seed, count=0), seed) for seed in range(4)]
     assert "No field shows any detail" in judge(clean).specimens[0].cause
     assert judge([*clean, add_noise(draw_spots(9, count=1))]).specimens[0].verdict == "pass"
+
+
+def test_blank_fields_do_not_dilute_a_failure(judge):
+    fields = [add_noise(draw_spots(seed, count=40 * (seed < 5)), seed) for seed in range(20)]
+    assert "Without the fields that show no detail" in judge(fields, "spots_per_mm2<=400").specimens[0].cause
 
 
 def test_metal_may_clip_while_its_particles_stay_dark(judge):

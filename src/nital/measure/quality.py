@@ -16,7 +16,7 @@ DIFFRACTION_SIGMA_UM = 0.4  # narrower edges are as sharp as a light microscope 
 MIN_DETAIL_LEVELS = 3  # of 255, in the blob response; camera noise stays below it
 BLURRED = "The image looks blurred: even its sharpest edges are wide. Check the focus."
 _COARSE_SIGMA_PX = 3.0
-_WHITE, _BLACK, _DARK = 254, 8, 90  # grey levels
+_WHITE, _NEAR_WHITE, _BLACK, _DARK = 252, 240, 8, 90  # grey levels
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def check_exposure(thumbnail: np.ndarray, valid: np.ndarray, is_areal: bool) -> 
     if not (counts := np.bincount(thumbnail[valid > 0], minlength=256)).any():
         return Quality()
     levels, white_share = np.flatnonzero(counts), counts[_WHITE:].sum() / counts.sum()
-    if levels[0] >= _WHITE:
+    if white_share > 0.5 and levels[0] >= _NEAR_WHITE:
         return Quality(cause="The image is saturated white and shows nothing. Lower the exposure.")
     if levels[-1] <= _BLACK:
         return Quality(cause="The image is black and shows nothing. Raise the exposure.")

@@ -82,7 +82,7 @@ def summarise_specimen(
         if quantity.name in limits or (quantity.headline and estimate.value is not None):
             shortfalls += (own := sampling.describe_shortfalls(quantity))
         if limit := limits.get(quantity.name):
-            own += _check_unselected_fields(rules, quantity, limit, selected[quantity.key], measured)
+            own += _check_subsets(rules, quantity, limit, selected[quantity.key], measured)
             shortfalls += own
             checks.append(check_limit(quantity.name, limit, estimate, gaps + own))
     for check in rules.check_requirements(estimates):
@@ -129,23 +129,29 @@ def _pool_fields(
     return estimates | dict(rules.derive(estimates, fields) if fields else {}), statistics
 
 
-def _check_unselected_fields(
+def _check_subsets(
     rules: SpecimenRules,
     quantity: Quantity,
     limit: Limit,
     selected: Sequence[ImageResult],
     measured: Sequence[ImageResult],
 ) -> list[str]:
-    """Fields that the analysis sets aside for this quantity must not contradict a pass."""
-    selected_ids = set(map(id, selected))
-    if not (others := [field for field in measured if id(field) not in selected_ids]):
-        return []
-    estimates, _ = _pool_fields(rules, defaultdict(lambda: others), others)
-    estimate = replace(estimates.get(quantity.key, Estimate()), interval=None)
-    if check_limit(quantity.name, limit, estimate).verdict != "fail":
-        return []
-    names = format_name_list(field.image for field in others)
-    return [f"The fields that were set aside for {quantity.name} are outside its limit ({names})."]
+    """A pass must not rest on setting fields aside, nor on blank fields that may not have shown the specimen."""
+
+    def is_outside(fields: Sequence[ImageResult]) -> bool:
+        estimates, _ = _pool_fields(rules, defaultdict(lambda: fields), fields)
+        estimate = replace(estimates.get(quantity.key, Estimate()), interval=None)
+        return check_limit(quantity.name, limit, estimate).verdict == "fail"
+
+    shortfalls, selected_ids = [], set(map(id, selected))
+    if (others := [field for field in measured if id(field) not in selected_ids]) and is_outside(others):
+        names = format_name_list(field.image for field in others)
+        shortfalls.append(f"The fields that were set aside for {quantity.name} are outside its limit ({names}).")
+    detailed = [field for field in selected if not field.is_featureless]
+    if 0 < len(detailed) < len(selected) and is_outside(detailed):
+        names = format_name_list(field.image for field in selected if field.is_featureless)
+        shortfalls.append(f"Without the fields that show no detail ({names}), {quantity.name} is outside its limit.")
+    return shortfalls
 
 
 def _describe_gaps(fields: Sequence[ImageResult], failures: Sequence[Failure]) -> list[str]:

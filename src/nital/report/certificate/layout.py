@@ -31,7 +31,7 @@ from nital.report.run_report import (
     list_exclusions,
 )
 from nital.results.record import RESULTS_FILE, read_entry
-from nital.results.schema import RunResult
+from nital.results.schema import ResultTable, RunResult
 from nital.results.uncertainty import compute_budget
 
 ORDER_LABELS = {
@@ -216,7 +216,7 @@ def _build_test_section(content: Content, test: Test, wording: Wording) -> Secti
         _describe_method(result, wording),
         _build_sampling_table(result, wording),
         *_build_budget(wording, [row for row in content.rows if row.test is test]),
-        *(_build_table(wording, one.header, one.rows, one.caption, one.text_columns) for one in result.tables),
+        *(_build_own_table(wording, table) for table in result.tables),
         *_build_notice(remarks),
         _build_table(wording, ["Image", "Correction"], corrections, "Corrections by hand", 2)
         if corrections
@@ -225,6 +225,15 @@ def _build_test_section(content: Content, test: Test, wording: Wording) -> Secti
         _build_table(wording, traceability.header, traceability.rows, "Traceability", 2),
     ]
     return Section(wording("Test {0}: {1}", test.number, wording(result.title)), blocks, new_page=True)
+
+
+def _build_own_table(wording: Wording, table: ResultTable) -> Table:
+    """An analysis's table, whose first column has the users' names."""
+    rows = [
+        [name, *(wording.translate(cell) if isinstance(cell, str) else cell for cell in cells)]
+        for name, *cells in table.rows
+    ]
+    return _build_table(wording, table.header, rows, table.caption, table.text_columns)
 
 
 def _describe_method(result: RunResult, wording: Wording) -> str:
