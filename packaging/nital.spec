@@ -8,7 +8,11 @@ by_name = [name for package in ("nital", "imagecodecs", "numcodecs", "uvicorn") 
 analysis = Analysis(
     ["launcher.py"],
     hiddenimports=[*by_name, "matplotlib.backends.backend_svg"],
-    datas=[*collect_data_files("nital"), *collect_data_files("xgboost"), *collect_data_files("imblearn"), *copy_metadata("zarr", recursive=True)],
+    datas=[
+        *(item for package in ("nital", "xgboost", "imblearn") for item in collect_data_files(package)),
+        *collect_data_files("rapidocr", include_py_files=True, includes=["__init__.py", "models/PP-OCRv6_*.onnx"]),
+        *copy_metadata("zarr", recursive=True),
+    ],
     binaries=collect_dynamic_libs("xgboost"),
     excludes=["torch", "tkinter", "distributed", "pytest"],
     module_collection_mode={"nital": "py"},  # numba keeps compiled code only for modules that have a source file

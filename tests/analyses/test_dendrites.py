@@ -6,10 +6,10 @@ import pytest
 
 import nital
 from nital.analyses.dendrites.definition import DendriteAnalysis, run_dendrites
+from nital.analyses.dendrites.finder import find_dendrites
 from nital.image.lazy import LazyArray
 from nital.runs.corrections import Correction
 from nital.runs.fields import Adjustment
-from nital.segmentation.dendrites.lines import IRREGULAR_ARMS, trace_lines
 from nital.simulate import marks
 from nital.simulate.dendrites import simulate_dendrites
 
@@ -61,8 +61,7 @@ def test_profile_line_does_not_count_the_background_as_arms(sign):
     image = cv2.resize(
         render_mask(draw_dendrite(20, reach=(0, 60))), None, fx=0.36, fy=0.36, interpolation=cv2.INTER_AREA
     )
-    grey, valid = np.float32(image), np.ones(image.shape, bool)
-    rows = trace_lines(grey if sign == 1 else 255 - grey, valid, IRREGULAR_ARMS)
+    rows = find_dendrites(nital.Micrograph(image if sign == 1 else 255 - image))
     assert {len(row.points) for row in rows} == {6}
     assert [row.spacing_px for row in rows] == pytest.approx([9] * len(rows), rel=0.03)
 
@@ -79,7 +78,7 @@ def test_lines_are_averaged_and_not_pooled():
         lambda: render_mask(draw_dendrite(30, arm_count=4)),
         lambda: render_mask(draw_dendrite(0, arm_count=4, width=17), blur=1, noise=4),
         lambda: np.full((300, 300), 128, np.uint8),
-        lambda: np.zeros((8, 8), np.uint8),
+        lambda: np.full((8, 8), 128, np.uint8),
         lambda: render_mask(np.zeros((300, 300), bool), noise=20),
         lambda: render_mask(np.indices((200, 400))[1] % 30 < 15),
         lambda: nital.simulate_steel((400, 500)).pixels,
@@ -116,13 +115,13 @@ def test_interval_counts_both_sides_of_a_trunk_as_one_dendrite():
     field = measure_image(render_mask(mask)).images[0]
     half_width = 4.303 * np.sqrt(16 / 5) / np.sqrt(3)
     assert field.line_count == 6
-    assert field.arm_spacing_um_interval == pytest.approx((26 - half_width, 26 + half_width), abs=0.5)
+    assert field.estimates["arm_spacing_um"].sampling == pytest.approx((26 - half_width, 26 + half_width), abs=0.5)
 
 
 def test_tools_delete_and_add_lines():
     image = render_mask(draw_dendrite(reach=(0, 60)))
     delete = Correction(tool="delete", points=[(240, 240)])
-    assert measure_image(image, [delete]).images[0].cause == "Every line was deleted."
+    assert measure_image(image, [delete]).images[0].cause == "Every reading was deleted."
     five_arms, four_arms = (Correction(tool="add", points=[(178, 250), (end, 250)]) for end in (278, 253))
     field = measure_image(image, [delete, five_arms, four_arms]).images[0]
     assert (field.line_count, field.arm_spacing_um) == (1, 25)
@@ -135,3 +134,36 @@ def test_mosaic_counts_each_row_once():
     definition = DendriteAnalysis(nital.Recipe(kind="dendrites"))
     estimates = definition.measure(image, definition.segment(image)).estimates
     assert (estimates["line_count"].value, estimates["arm_spacing_um"].value) == (15, pytest.approx(25, rel=0.02))
+
+
+def test_arm_count_is_typed_and_marks_are_added_moved_and_removed():
+    image = np.full((200, 300), 128, np.uint8)
+    edits = [Correction(tool="add", points=[(50, 100), (150, 100)], value="5")]
+    for edit, expected in (
+        (Correction(tool="add-arm", points=[(112, 104)]), 20),
+        (Correction(tool="move-arm", points=[(150, 100), (175, 103)]), 25),
+        (Correction(tool="remove-arm", points=[(51, 99)]), 25),
+    ):
+        edits.append(edit)
+        field = measure_image(image, edits).images[0]
+        assert (field.route, field.arm_spacing_um) == ("own readings", pytest.approx(expected))
+    assert (
+        "fewer than 5 arms" in measure_image(image, [*edits, edits[-1].copy_with(points=[(80, 100)])]).images[0].cause
+    )
+
+
+def test_eutectic_lamellae_are_not_read_as_arms_and_clicks_find_the_round_sections():
+    rows, columns = np.indices((420, 480))
+    is_arm = np.hypot((columns - 15) % 75 - 37, (rows - 210) / 1.5) < 28
+    patches = (rows // 40 + columns // 40) % 3
+    is_lamella = (np.choose(patches, [rows, columns, (rows + columns) * 0.7]) % 7 < 3) & (
+        (rows % 40 > 8) | (patches == 0)
+    )
+    image = render_mask(~(is_arm | is_lamella), blur=0.7, noise=3)
+    spacing = measure_image(image).images[0].arm_spacing_um
+    assert spacing is None or spacing == pytest.approx(75, rel=0.03)
+    clicks = [
+        Correction(tool="teach", points=[(52, 210), (202, 200), (352, 220)], value="primary"),
+        Correction(tool="teach", points=[(90, 210), (240, 100), (100, 340), (400, 60)], value="interdendritic"),
+    ]
+    assert measure_image(image, clicks).images[0].arm_spacing_um == pytest.approx(75, rel=0.03)

@@ -132,7 +132,7 @@ def measure_field(
         partial(_measure_or_explain, definition, image, segmentation),
         partial(inspect_field, definition, image, segmentation.labels, adjustment, sha256),
     )
-    if cause := inspection.get_cause(definition.quantities, measurement.estimates):
+    if cause := inspection.get_cause(definition.quantities, measurement.estimates, measurement.route):
         measurement = _measure_or_explain(definition, image, Segmentation(segmentation.labels, cause=cause))
     route = measurement.route or segmentation.route
     method_errors = segmentation.method_errors if route != OWN_READINGS else None

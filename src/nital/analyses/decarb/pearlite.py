@@ -39,6 +39,7 @@ MIN_AGREEMENT = 0.8
 CLOSING_PER_WIDTH = 0.2
 MIN_FERRITE_LEVEL = 0.6
 """Relative to the brightest ferrite. A darker neighbourhood has no ferrite."""
+MIN_PATCH_SHARE = 0.3
 MAX_NETWORK_SHARE = 0.4
 _MAX_SAMPLE_PX = 768
 
@@ -56,10 +57,12 @@ def classify_metal(image: Micrograph, sections: Sequence[Section], marks: Marks 
     regions = draw_sections(image, sections, 2)
     metal = replace(image, valid=intersect_masks(map_pixels(partial(np.equal, 2), regions), image.valid))
     grey = map_windows(partial(_read_grey, image), image.pixels, np.uint8)
-    side_px = _choose_closing(sections[0], grey)
+    side_px, patch_share = _choose_closing(sections[0], grey)
     closed = map_windows(partial(_close_window, grey, side_px), grey, np.uint8)
     tone = map_windows(partial(_divide_window, closed, _measure_ferrite_levels(closed, metal.valid)), grey, np.uint8)
     if marks is None:
+        if patch_share < MIN_PATCH_SHARE:
+            raise NotMeasurableError(NO_PEARLITE)
         sample = _sample_tone(sections[0], tone)
         limit = _find_limit(sample.inner)
         _check_constituents(sample, limit, metal)
@@ -120,8 +123,8 @@ def _measure_depths(section: Section) -> tuple[np.ndarray, float]:
     return depths, float(np.quantile(depths.max(1), 0.7))
 
 
-def _choose_closing(section: Section, grey: Labels) -> int:
-    """Its side in pixels: a share of the dark patches' size, and enough to remove grain boundaries and their junctions."""
+def _choose_closing(section: Section, grey: Labels) -> tuple[int, float]:
+    """A side in pixels that removes grain boundaries and their junctions, and the share of dark area that it leaves."""
     depths, reach = _measure_depths(section)
     if reach < 12:
         raise NotMeasurableError(TOO_DEEP)
@@ -134,6 +137,7 @@ def _choose_closing(section: Section, grey: Labels) -> int:
     is_dark = smooth <= (limit := _find_limit(smooth.ravel()))
     widths = cv2.distanceTransform(np.pad(is_dark, 1).view(np.uint8), cv2.DIST_L2, 3)
     side_px = 2 * max(1, round(CLOSING_PER_WIDTH * np.quantile(widths[widths > 0], 0.95))) + 1 if is_dark.any() else 3
+    dark_area = np.count_nonzero(is_dark) + 1
     while side_px < half_side:
         is_dark, is_wide = (
             _close_window(core, side, get_full_window(core.shape)) <= limit for side in (side_px, side_px + 2)
@@ -143,7 +147,7 @@ def _choose_closing(section: Section, grey: Labels) -> int:
         if not is_network and 2 * is_wide.sum() >= is_dark.sum():
             break
         side_px += 2
-    return side_px
+    return side_px, float(np.count_nonzero(is_dark) / dark_area)
 
 
 def _sample_tone(section: Section, tone: Labels) -> _Sample:

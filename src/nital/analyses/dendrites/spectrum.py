@@ -2,10 +2,10 @@
 
 import cv2
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import add_margin
-from nital.segmentation.dendrites.arms import sample_image
 
 MIN_PERIOD_PX = 4
 _HALF_WIDTH_SHARE = 0.02
@@ -26,7 +26,7 @@ def count_periods(image: Micrograph, start: np.ndarray, end: np.ndarray) -> floa
     grey = cv2.blur(image.read_window(window).to_grey(), (3, 3))
     offsets = np.outer(np.linspace(-1, 1, 7), (end - start)[::-1] * (-1, 1) * _HALF_WIDTH_SHARE)
     points = np.linspace(start, end, int(length), endpoint=False) - (window[1].start, window[0].start)
-    profile = sample_image(grey, points + offsets[:, None]).mean(0)
+    profile = map_coordinates(grey, (points + offsets[:, None]).T[::-1], order=1, mode="nearest").mean(1)
     padded_count = 8 * len(profile)
     periods = np.fft.rfftfreq(padded_count) * len(profile)
     amplitudes = np.abs(np.fft.rfft(profile - profile.mean(), padded_count))

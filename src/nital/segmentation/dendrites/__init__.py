@@ -1,1 +1,0 @@
-"""Rows of secondary dendrite arms."""
