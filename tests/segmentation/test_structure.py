@@ -96,6 +96,39 @@ def test_martensite_has_no_grain_size(martensite, method):
     assert result.specimens[0].verdict == "inconclusive"
 
 
+def test_dark_area_larger_than_any_grain_lets_no_limit_on_the_largest_grain_pass():
+    rng, (rows, columns) = np.random.default_rng(0), np.indices((600, 700))
+    surface = 0.8 - 0.45 * grow_polycrystal((600, 700), 30, rng).lines(1.5)
+    limits, options = ["g_largest>=3"], {"pixel_size_um": 1}
+    assert nital.run_grains(apply_camera_model(surface, rng), limits=limits, **options).specimens[0].verdict == "pass"
+    surface[np.hypot(rows - 300, columns - 350) < 130] = 0.15
+    result = nital.run_grains(apply_camera_model(surface, rng), limits=limits, **options)
+    assert result.specimens[0].verdict != "pass" and result.images[0].excluded_percent == 0
+
+
+def test_real_ferrite_grains_are_neither_lamellae_nor_tips(data):
+    areas = np.bincount(nital.find_grains(data / "unlabelled/ferrite-pearlite-s50c.JPG").labels.ravel())[1:]
+    assert 190 < len(areas) < 250 and np.mean(areas < 200) < 0.15
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "unlabelled/martensite-scale-bar.jpg",
+        "real/dendrites/light-arms-in-eutectic.jpg",
+        "real/dendrites/white-iron-low-resolution.jpeg",
+    ],
+)
+def test_real_other_materials_get_no_ferrite_fraction(data, name):
+    field = nital.run_phases(data / name, "ferrite-pearlite").images[0]
+    assert "does not apply" in field.cause and not field.fractions_percent
+
+
+def test_real_twins_are_merged_and_counted(data):
+    field = nital.run_grains(data / "unlabelled/austenite-twins-304.JPG", pixel_size_um=1).images[0]
+    assert field.grain_count == pytest.approx(87, rel=0.2) and field.twin_count > 5
+
+
 def test_assume_grains_overrides_the_decision_and_is_reported(martensite, tmp_path):
     field = nital.run_grains(martensite, tmp_path, pixel_size_um=1, assume_grains=True).images[0]
     assert field.g_planimetric is not None

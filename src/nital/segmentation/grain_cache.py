@@ -11,7 +11,7 @@ from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, get_full_window
 from nital.io.hashing import hash_array, hash_json
 from nital.learning.model_file import Member
-from nital.segmentation.grain_plan import GrainFinder, GrainPlan, Stages
+from nital.segmentation.grain_plan import GrainFinder, GrainPlan, Regions, Stages
 
 
 class GrainCache:
@@ -19,7 +19,7 @@ class GrainCache:
 
     def __init__(self) -> None:
         self.plans: LRUCache[GrainPlan] = LRUCache(1000)
-        self.labels: LRUCache[np.ndarray] = LRUCache(2**28, lambda labels: labels.nbytes)
+        self.labels: LRUCache[Regions] = LRUCache(2**28, lambda regions: regions.labels.nbytes)
 
     def wrap_finder(self, finder: GrainFinder) -> GrainFinder:
         return _CachedFinder(finder, self)
@@ -50,16 +50,18 @@ class _CachedFinder:
         plan = self.cache.plans.get(key, lambda: self.finder.plan(image))
         return replace(plan, finder=self, survey=(key, plan))
 
-    def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> np.ndarray:
+    def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> Regions:
         key, own_plan = plan.survey
         if stages is not None or window != get_full_window(image.shape):
             return self.finder.label(image, own_plan, window, stages)
 
-        def compute_labels() -> np.ndarray:
-            labels = self.finder.label(image, own_plan, window, None)
-            return labels.astype(np.int16 if np.abs(labels).max() < 2**15 else np.int32)
+        def compute_regions() -> Regions:
+            regions = self.finder.label(image, own_plan, window, None)
+            is_small = np.abs(regions.labels).max() < 2**15
+            return replace(regions, labels=regions.labels.astype(np.int16 if is_small else np.int32))
 
-        return self.cache.labels.get(key, compute_labels).astype(np.int32)
+        regions = self.cache.labels.get(key, compute_regions)
+        return replace(regions, labels=regions.labels.astype(np.int32))
 
     @cached_property
     def _identity(self) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """From a micrograph to numbered grains."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, get_full_window, get_window_shape
 from nital.io.reading import read_micrograph
 from nital.measure.labels import renumber_labels
-from nital.segmentation.grain_plan import GrainFinder, GrainPlan, Stages
+from nital.segmentation.grain_plan import GrainFinder, GrainPlan, Regions, Stages
 from nital.segmentation.structure.finder import LearnedFinder
+from nital.segmentation.structure.non_specimen import exclude_non_specimen
 from nital.segmentation.threshold.grains import ThresholdFinder
 
 MATRIX_LABEL, OTHER_PHASE_LABEL = 1, 2
@@ -23,7 +24,8 @@ class GrainMap:
     """`labels` numbers the grains from 1, with no lines between them. 0 is excluded, or not matrix.
 
     `matrix` is uint8: 0 excluded, 1 matrix, 2 another phase. It is None where no other phase was found. Without
-    `has_structure`, `labels` is 0 everywhere and the first warning gives the cause.
+    `has_structure`, `labels` is 0 everywhere and the first warning gives the cause. `twin_count` is the number of
+    twin boundaries that were merged away by their geometry, after the network.
     """
 
     labels: np.ndarray
@@ -33,6 +35,7 @@ class GrainMap:
     warnings: tuple[str, ...]
     matrix: np.ndarray | None
     image: Micrograph
+    twin_count: int = 0
 
     def __repr__(self) -> str:
         return f"<GrainMap of {self.image.id}: {int(self.labels.max()):,} grains>"
@@ -74,9 +77,11 @@ def find_grains(
     >>> found.has_structure, found.labels.shape
     (True, (256, 320))
     """
-    image = read_micrograph(image)
+    loaded = read_micrograph(image)
+    image = exclude_non_specimen(loaded)
     plan = plan_grains(image, finder)
-    return label_image(image, plan.assume_grains() if assume_grains else plan, with_stages, matrix_only=True)
+    found = label_image(image, plan.assume_grains() if assume_grains else plan, with_stages, matrix_only=True)
+    return replace(found, warnings=found.warnings + image.warnings[len(loaded.warnings) :])
 
 
 def plan_grains(image: Micrograph, finder: GrainFinder | None = None) -> GrainPlan:
@@ -85,11 +90,8 @@ def plan_grains(image: Micrograph, finder: GrainFinder | None = None) -> GrainPl
 
 def label_image(image: Micrograph, plan: GrainPlan, with_stages: bool, matrix_only: bool) -> GrainMap:
     stages: Stages = {}
-    regions = _label_regions(image, plan, get_full_window(image.shape), stages if with_stages else None)
-    warnings = plan.warnings
-    valid_px = regions.size if image.valid is None else np.count_nonzero(image.get_valid_mask())
-    if plan.has_structure and (percent := 100 * (valid_px - np.count_nonzero(regions)) / regions.size) >= 0.5:
-        warnings += (f"{percent:.0f}% of the image has no grains. It was taken for mount and left out.",)
+    found = _label_regions(image, plan, get_full_window(image.shape), stages if with_stages else None)
+    regions = found.labels
     matrix = None
     if regions.min() >= 0:
         labels = renumber_labels(regions)
@@ -97,27 +99,32 @@ def label_image(image: Micrograph, plan: GrainPlan, with_stages: bool, matrix_on
         labels, matrix = _split_matrix(regions)
     else:
         labels = renumber_labels(np.abs(regions))
-    return GrainMap(labels, plan.has_structure, plan.size_px, stages, warnings, matrix, image)
+    return GrainMap(
+        labels, plan.has_structure, plan.size_px, stages, plan.warnings, matrix, image, len(found.twin_points)
+    )
 
 
 def label_window(image: Micrograph, plan: GrainPlan, window: Window) -> np.ndarray:
     """The regions of every phase, numbered 1..n over a window of the image."""
-    return renumber_labels(np.abs(_label_regions(image, plan, window, None)))
+    return renumber_labels(np.abs(_label_regions(image, plan, window, None).labels))
 
 
-def label_matrix_window(image: Micrograph, plan: GrainPlan, window: Window) -> tuple[np.ndarray, np.ndarray]:
-    """`GrainMap.labels` and `GrainMap.matrix` for a window of the image."""
-    return _split_matrix(_label_regions(image, plan, window, None))
+def label_matrix_window(image: Micrograph, plan: GrainPlan, window: Window) -> tuple[np.ndarray, ...]:
+    """`GrainMap.labels` and `GrainMap.matrix` for a window of the image, and uint8 with a 1 for each merged twin."""
+    regions, twins = _label_regions(image, plan, window, None), np.zeros(get_window_shape(window), np.uint8)
+    twins[*regions.twin_points.T] = 1
+    return *_split_matrix(regions.labels), twins
 
 
-def _label_regions(image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> np.ndarray:
+def _label_regions(image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> Regions:
     if plan.has_structure or stages is not None:
         regions = plan.finder.label(image, plan, window, stages)
+        if plan.has_structure and image.valid is None:
+            return regions
         if plan.has_structure:
-            return (
-                regions if image.valid is None else np.multiply(regions, np.asarray(image.valid[window]), out=regions)
-            )
-    return np.zeros(get_window_shape(window), np.int32)
+            valid, points = np.asarray(image.valid[window]), regions.twin_points
+            return Regions(np.multiply(regions.labels, valid, out=regions.labels), points[valid[*points.T]])
+    return Regions(np.zeros(get_window_shape(window), np.int32))
 
 
 def _split_matrix(regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """What a grain finder settles from the whole image before it looks at any tile."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,6 +23,7 @@ class GrainPlan:
     size_px: float
     survey: Any = None
     is_assumed: bool = False
+    is_single_phase: bool = False
 
     @property
     def has_structure(self) -> bool:
@@ -47,17 +48,25 @@ class GrainPlan:
         return ()
 
 
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """int32 `labels` of closed regions in any numbering: positive for grains, and negative for other phases.
+
+    `twin_points` are (n, 2) rows and columns within `labels`, one on each twin boundary that was merged away.
+    """
+
+    labels: np.ndarray
+    twin_points: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))
+
+
 class GrainFinder(Protocol):
     @property
     def method(self) -> str: ...
 
     def plan(self, image: Micrograph) -> GrainPlan: ...
 
-    def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> np.ndarray:
-        """int32 closed regions in any numbering: positive for grains, negative for other phases and 0 for mount.
-
-        Adds a picture of each stage to `stages`.
-        """
+    def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> Regions:
+        """Adds a picture of each stage to `stages`."""
 
     def serialize(self) -> tuple[dict[str, Any], dict[str, Member]]:
         """Settings and members from which `restore_finder` makes it again."""

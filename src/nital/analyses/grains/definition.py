@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -22,15 +22,17 @@ from nital.analyses.phases.definition import (
 )
 from nital.analyses.phases.quantities import list_fraction_quantities
 from nital.errors import NitalError, NotMeasurableError
+from nital.image.lazy import intersect_masks, map_pixels
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Tile, get_full_window
 from nital.io.options import ReadOptions
-from nital.measure.bands import count_nonzero
+from nital.measure.bands import Labels, count_nonzero
 from nital.measure.estimate import Estimate
 from nital.measure.foreign import tidy_grain_labels
 from nital.measure.fractions import estimate_fractions, tally_phases
 from nital.measure.labels import renumber_labels
 from nital.measure.one_phase import select_phase_grains
+from nital.measure.particles import iter_particles
 from nital.measure.phase_map import get_class_number
 from nital.report.overlay import Overlay
 from nital.report.palette import INK, OTHER_PHASE
@@ -50,7 +52,8 @@ from nital.segmentation.threshold.grains import ThresholdFinder, ThresholdOption
 
 _FINDER_METHODS = {
     "learned": "Grains were found with a neural network and a watershed. It is trained to leave twins in their "
-    "parent grain, and small pores and particles in the grain around them.",
+    "parent grain, and small pores and particles in the grain around them. Regions are then merged where no line and "
+    "no change of tone divides them, and across twin boundaries that it missed, which are known by their shape.",
     "threshold": "Grains were found by adaptive thresholds, so etched twin boundaries count as grain boundaries.",
 }
 _MATRIX_METHOD = (
@@ -59,6 +62,19 @@ _MATRIX_METHOD = (
 )
 _ASSUMED_METHOD = "The check that the images show grains was switched off (--assume-grains)."
 _MATRIX = Quantity("matrix_percent", "Matrix", "%", aggregation="area")
+_TWINS = Quantity("twin_count", "Twins merged by shape", aggregation="sum", precision=0, group="Counts")
+_HIDDEN_GRAIN = (
+    "An area that was not counted as a grain is larger than the largest grain. If it is one, add it in the app."
+)
+
+
+@dataclass(frozen=True)
+class GrainFindings:
+    """What the labels do not show. A mosaic's merged twins are in its map "twins" instead."""
+
+    size_px: float
+    is_single_phase: bool
+    twin_count: int = 0
 
 
 class GrainFindingRecipe(GrainMeasureRecipe):
@@ -86,17 +102,24 @@ class GrainFindingAnalysis[Options: GrainFindingRecipe](GrainMeasurer[Options]):
         return self.finder.plan(image)
 
     def segment(self, image: Micrograph) -> Segmentation:
-        found = label_image(image, self.plan_grains(image), self.options.stages, self.matrix_only)
+        plan = self.plan_grains(image)
+        found = label_image(image, plan, self.options.stages, self.matrix_only)
         pictures = {f"stages/{name}": picture for name, picture in found.stages.items()}
         maps = {} if found.matrix is None else {"matrix": found.matrix}
         cause = None if found.has_structure else found.warnings[0]
-        return Segmentation(found.labels, found.warnings, maps, pictures, data=found.size_px, cause=cause)
+        data = GrainFindings(plan.size_px, plan.is_single_phase, found.twin_count)
+        return Segmentation(found.labels, found.warnings, maps, pictures, data=data, cause=cause)
 
     def plan_tiles(self, image: Micrograph) -> TilePlan:
         plan = self._plan_mosaic(image)
         notes = ("A mosaic has no pictures of the stages.",) * self.options.stages
         label = _label_matrix_grains if self.matrix_only else _label_grains
-        return TilePlan(partial(label, image, plan), plan.margin, plan.warnings + notes)
+        return TilePlan(
+            partial(label, image, plan),
+            plan.margin,
+            plan.warnings + notes,
+            GrainFindings(plan.size_px, plan.is_single_phase),
+        )
 
     def _plan_mosaic(self, image: Micrograph) -> GrainPlan:
         plan = self.plan_grains(image)
@@ -122,7 +145,7 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
         if (self.phase_model is None) != (options.phase is None):
             raise NitalError("The grain size of one phase needs both --phase-model and --phase.")
         self.matrix_only = self.phase_model is None and type(self.finder) is LearnedFinder
-        self.quantities = [*GRAIN_QUANTITIES, *[_MATRIX] * self.matrix_only]
+        self.quantities = [*GRAIN_QUANTITIES, *[_MATRIX, _TWINS] * self.matrix_only]
         if self.phase_model and options.phase:
             self.classes, self.depth = self.phase_model.classes, self.phase_model.depth
             self.phase_label = get_class_number(options.phase, self.classes)
@@ -158,15 +181,15 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
         if self.phase_model is None:
             return grains
         plan = plan_phases(image, self.phase_model)
-        phases = segment_tile(image, plan, get_full_window(image.shape))
-        labels = renumber_labels(select_phase_grains(grains.labels, phases.labels == self.phase_label, grains.data))
+        phases, size_px = segment_tile(image, plan, get_full_window(image.shape)), grains.data.size_px
+        labels = renumber_labels(select_phase_grains(grains.labels, phases.labels == self.phase_label, size_px))
         return replace(
             grains,
             labels=labels,
             warnings=plan.warnings + grains.warnings,
             method_errors=get_method_errors(plan),
             maps={"phases": phases.labels},
-            data=PhaseGrains(grains.labels, grains.data),
+            data=PhaseGrains(grains.labels, size_px),
             cause=None,
         )
 
@@ -200,6 +223,9 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
         if not self.matrix_only:
             return measurement
         estimate, overlay = Estimate(value=100), measurement.overlay
+        twins, found = segmentation.maps.get("twins"), segmentation.data
+        twin_count = found.twin_count if twins is None else count_nonzero(twins)
+        estimates = {**measurement.estimates, _TWINS.key: Estimate(value=twin_count)}
         if matrix is not None:
             # The labels hold a person's corrections, which the map does not.
             percent = min(100, 100 * float(grains.regions.area_px.sum()) / count_nonzero(matrix))
@@ -207,7 +233,9 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
             low, high = np.array(limits or (np.nan, np.nan), float) + percent - found_percent
             interval = limits and (float(low), float(high))
             estimate, overlay = Estimate(value=percent, interval=interval), _fill_other_phases(overlay, "not matrix")
-        return replace(measurement, estimates={**measurement.estimates, _MATRIX.key: estimate}, overlay=overlay)
+            if found.is_single_phase and _find_largest_gap(segmentation.labels, matrix) > grains.regions.area_px.max():
+                estimates["largest_area_um2"] = replace(estimates["largest_area_um2"], cause=_HIDDEN_GRAIN)
+        return replace(measurement, estimates={**estimates, _MATRIX.key: estimate}, overlay=overlay)
 
     def describe_method(self) -> list[str]:
         paragraphs = [*[_ASSUMED_METHOD] * self.options.assume_grains, *[_MATRIX_METHOD] * self.matrix_only]
@@ -240,12 +268,19 @@ class GrainLabelAnalysis(GrainMeasurer[GrainMeasureRecipe]):
         return [GIVEN_LABELS, *super().describe_method()]
 
 
+def _find_largest_gap(labels: Labels, matrix: Labels) -> float:
+    """The area in pixels of the largest counted region that is no grain, after any corrections."""
+    is_gap = intersect_masks(map_pixels(np.logical_not, labels), map_pixels(partial(np.less, 0), matrix))
+    particles = iter_particles(map_pixels(np.uint8, is_gap))
+    return max((regions.area_px.max(initial=0) for _, regions in particles), default=0)
+
+
 def _fill_other_phases(overlay: Overlay, name: str) -> Overlay:
     return replace(overlay, fill=np.array([OTHER_PHASE], np.uint8), legend=[*overlay.legend, (name, OTHER_PHASE)])
 
 
 def _label_matrix_grains(image: Micrograph, plan: GrainPlan, tile: Tile) -> dict[str, np.ndarray]:
-    return dict(zip(("labels", "matrix"), label_matrix_window(image, plan, tile.outer), strict=True))
+    return dict(zip(("labels", "matrix", "twins"), label_matrix_window(image, plan, tile.outer), strict=True))
 
 
 def _label_grains(image: Micrograph, plan: GrainPlan, tile: Tile) -> dict[str, np.ndarray]:

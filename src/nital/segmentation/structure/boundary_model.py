@@ -15,7 +15,7 @@ from nital.networks.inputs import Levels
 from nital.networks.runtime import Network
 from nital.networks.shipped import STRIDE
 from nital.parallel import map_in_threads, run_in_threads
-from nital.segmentation.structure.inference import compute_boundary_strength
+from nital.segmentation.structure.inference import compute_boundary_strength, predict_maps
 from nital.segmentation.structure.survey import get_valid_frame, spread_windows
 
 _WORKING_INTERCEPT_PX = 27
@@ -23,8 +23,7 @@ _MAX_ZOOM = 2
 _MIN_SIDE_PX = 96
 _ZOOM_TOLERANCE = 0.4  # octaves between a trial zoom and the zoom that it suggests
 _REJECT_CONFIDENCE, _MIN_CONFIDENCE, _HIGH_CONFIDENCE = 0.25, 0.9, 0.98
-_MOUNT_BRIGHTNESS = 0.5  # relative to the grains
-_MOUNT_AREA_PX = 30 * _WORKING_INTERCEPT_PX**2
+_DARK_BRIGHTNESS = 0.5  # relative to the grains
 _TILE_PX, _CONTEXT_PX = 640, 48
 
 
@@ -112,34 +111,28 @@ def _estimate_scale(image: Micrograph, zoom: Fraction, network: Network) -> Work
 
 
 def _mark_wide_dark_areas(part: Micrograph) -> np.ndarray:
+    """Pores and colonies, which must not sway the scale."""
     grey, valid = part.to_grey8(), part.get_valid_mask()
     if not valid.any():
         return valid
-    is_dark = (grey < _MOUNT_BRIGHTNESS * np.percentile(grey[valid][::7], 85)) | ~valid
+    is_dark = (grey < _DARK_BRIGHTNESS * np.percentile(grey[valid][::7], 85)) | ~valid
     return open_mask(is_dark, 41)
 
 
-def predict_strength_and_brightness(network: Network, view: Micrograph, levels: Levels, window: Window) -> np.ndarray:
-    """Two uint8 planes. Brightness is 0 where excluded."""
+def predict_strength(
+    network: Network, view: Micrograph, levels: Levels, window: Window, is_mirrored: bool = False
+) -> np.ndarray:
+    """uint8 over `window`. With `is_mirrored`, the mean of each tile's result and its mirror image's."""
     top, left = window[0].start, window[1].start
-    planes = np.empty((2, *get_window_shape(window)), np.uint8)
+    strength = np.empty(get_window_shape(window), np.uint8)
 
     def predict_tile(piece: Tile) -> None:
         rows, columns = piece.core
         core = slice(top + rows.start, top + rows.stop), slice(left + columns.start, left + columns.stop)
         tile = add_margin(core, _CONTEXT_PX, view.shape)
         part = view.read_window(tile.outer)
-        maps = network.run("maps", levels.build_input(part.to_float(), part.valid))
-        planes[0, rows, columns] = compute_boundary_strength(maps[:, *tile.inner])
-        planes[1, rows, columns] = (np.maximum(part.to_grey8(), 1) * part.get_valid_mask())[tile.inner]
+        maps = predict_maps(network, levels.build_input(part.to_float(), part.valid), is_mirrored)
+        strength[rows, columns] = compute_boundary_strength(maps[:, *tile.inner])
 
-    run_in_threads(predict_tile, split_tiles(planes.shape[1:], _TILE_PX, align=STRIDE))
-    return planes
-
-
-def clear_mount(labels: np.ndarray, brightness: np.ndarray, levels: Levels) -> None:
-    """Set large, dark regions to 0."""
-    sampled, greys, count = labels[::4, ::4].ravel(), brightness[::4, ::4].ravel(), int(labels.max()) + 1
-    areas, max_grey = np.bincount(sampled, greys > 0, count), 255 * _MOUNT_BRIGHTNESS * float(np.mean(levels.mean))
-    is_mount = (np.bincount(sampled, greys, count) < max_grey * areas) & (16 * areas > _MOUNT_AREA_PX)
-    labels[is_mount[labels]] = 0
+    run_in_threads(predict_tile, split_tiles(strength.shape, _TILE_PX, align=STRIDE))
+    return strength

@@ -13,14 +13,17 @@ import numpy as np
 from nital.image.masks import open_mask
 from nital.image.micrograph import Micrograph
 from nital.image.resampling import get_covering_window, resample_image, round_zoom, unzoom_labels
-from nital.image.tiles import Window
+from nital.image.tiles import Window, get_window_shape
 from nital.learning.model_file import Member, read_model, translate_model_errors, write_model
 from nital.measure.labels import remap_labels
 from nital.measure.one_phase import select_phase_grains
 from nital.networks.runtime import Network
 from nital.networks.shipped import STRIDE, read_shipped_graph
-from nital.segmentation.grain_plan import NO_GRAINS, GrainPlan, Stages
+from nital.segmentation.grain_plan import NO_GRAINS, GrainPlan, Regions, Stages
+from nital.segmentation.lighting import mirror_excluded
 from nital.segmentation.structure import boundary_model
+from nital.segmentation.structure.borders import Borders, measure_contrast, merge_across
+from nital.segmentation.structure.fragments import absorb_fragments
 from nital.segmentation.structure.inference import (
     compute_boundary_strength,
     load_structure_network,
@@ -29,10 +32,13 @@ from nital.segmentation.structure.inference import (
 )
 from nital.segmentation.structure.material import explain_missing_grains, survey_whole_image
 from nital.segmentation.structure.survey import MAX_ZOOM, WORKING_INTERCEPT_PX, StructureSurvey, survey_structure
+from nital.segmentation.structure.twins import mark_twin_borders
 from nital.segmentation.structure.watershed import segment_watershed
-from nital.simulate.truth import CLASS_COUNT, CONSTITUENT, MATRIX, NON_SPECIMEN, VOID, Material
+from nital.simulate.truth import CONSTITUENT, MATRIX, VOID, Material
 
+VERSION = 2
 _WIDTH_PER_INTERCEPT = 1.15
+_MAX_MIRRORED_PX = 600_000  # at the working zoom; a larger image has grains enough for its errors to cancel
 _MIN_ENLARGEMENT = 1.3  # less costs time and sharpness and gains nothing
 _MIN_ETCHED_INTERCEPT_PX = 19  # etched lines give the same G there as at the working intercept, in half the time
 _MIN_CONSTITUENT_WIDTH_PX, _MIN_VOID_WIDTH_PX = 3, 9
@@ -58,6 +64,8 @@ class LearnedFinder:
         Whether the network was adapted to simulated images.
     contrast_network : Network, optional
         A boundary network that outlines grains that differ only in tone, in place of `network`.
+    version : int
+        1 in earlier models, which neither average a mirror image nor merge twins and invisible borders.
 
     Examples
     --------
@@ -74,6 +82,7 @@ class LearnedFinder:
     least_area_px: float = 20.0
     simulated: bool = False
     contrast_network: Network | None = None
+    version: int = VERSION
 
     @staticmethod
     def shipped() -> LearnedFinder:
@@ -86,6 +95,8 @@ class LearnedFinder:
 
     @staticmethod
     def deserialize(settings: Mapping[str, Any], members: Mapping[str, Any]) -> LearnedFinder:
+        if (version := settings.get("version", 1)) not in range(1, VERSION + 1):
+            raise ValueError(f"unsupported version {version!r} of the grain finder")
         kind = BoundaryFinder if BoundaryFinder.member_name in members else LearnedFinder
         return kind(
             Network.checked(members[kind.member_name]),
@@ -93,13 +104,16 @@ class LearnedFinder:
             float(settings["least_area_px"]),
             bool(settings["simulated"]),
             Network.checked(members[_CONTRAST_MEMBER]) if _CONTRAST_MEMBER in members else None,
+            version,
         )
 
     def save(self, path: str | Path) -> None:
         write_model(path, "grains", *self.serialize())
 
     def serialize(self) -> tuple[dict[str, Any], dict[str, Member]]:
-        settings = {name: getattr(self, name) for name in ("method", "weakest_border", "least_area_px", "simulated")}
+        settings = {
+            name: getattr(self, name) for name in ("method", "weakest_border", "least_area_px", "simulated", "version")
+        }
         networks = {self.member_name: self.network, _CONTRAST_MEMBER: self.contrast_network}
         return settings, {name: network.graph for name, network in networks.items() if network}
 
@@ -114,24 +128,36 @@ class LearnedFinder:
         intercept_px = min(max(survey.intercept_px, min_intercept_px), WORKING_INTERCEPT_PX)
         zoom = min(intercept_px / survey.intercept_px, max_zoom)
         survey = replace(survey, zoom=Fraction(1) if 1 < zoom < _MIN_ENLARGEMENT else round_zoom(zoom))
-        return GrainPlan(self, explain_missing_grains(whole), _WIDTH_PER_INTERCEPT * survey.intercept_px, survey)
+        size_px = _WIDTH_PER_INTERCEPT * survey.intercept_px
+        return GrainPlan(self, explain_missing_grains(whole), size_px, survey, is_single_phase=not survey.is_two_phase)
 
-    def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> np.ndarray:
+    def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> Regions:
         zoom = plan.survey.zoom
         view = resample_image(image, zoom)
         working = get_covering_window(window, zoom, view.shape, STRIDE)
         labels, strength = self._label_view(view, plan.survey, working)
         if stages is not None:
             stages["boundary-strength"] = cv2.resize(strength, image.shape[::-1])
-        return unzoom_labels(labels, working, zoom, window)
+        points = np.empty((0, 2))
+        if self.version > 1 and plan.survey.has_grains:
+            points = _merge_false_borders(labels, strength, view.read_window(working), plan.survey)
+            if plan.survey.is_two_phase:
+                absorb_fragments(labels, plan.survey.intercept_px * float(zoom))
+        points = ((points + 0.5 + _get_corner(working)) / float(zoom)).astype(int) - _get_corner(window)
+        is_inside = ((points >= 0) & (points < get_window_shape(window))).all(1)
+        return Regions(unzoom_labels(labels, working, zoom, window), points[is_inside])
 
     def _label_view(self, view: Micrograph, survey: StructureSurvey, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        is_mirrored = self.version > 1 and math.prod(view.shape) <= _MAX_MIRRORED_PX
         if self.contrast_network and _is_tone_contrasted(survey):
-            levels = survey.levels.levels
-            strength, _ = boundary_model.predict_strength_and_brightness(self.contrast_network, view, levels, window)
+            strength = boundary_model.predict_strength(
+                self.contrast_network, view, survey.levels.levels, window, is_mirrored
+            )
             finder = replace(self, weakest_border=self.weakest_border + _CONTRAST_OFFSET)
             return finder._segment_strength(strength), strength
-        strength, classes = predict_window(self.network, view, survey.levels, window, _to_strength_and_classes, 2)
+        strength, classes = predict_window(
+            self.network, view, survey.levels, window, _to_strength_and_classes, 2, is_mirrored
+        )
         if survey.has_grains and survey.is_two_phase:
             return self._segment_matrix(strength, classes, survey.intercept_px * float(survey.zoom)), strength
         # Dark grains of one phase are no constituent. Nor are colonies and packets where the user assumes grains.
@@ -151,9 +177,7 @@ class LearnedFinder:
         regions = self._segment_strength(strength)
         grains = select_phase_grains(regions, is_matrix, _WIDTH_PER_INTERCEPT * intercept_px)
         _, others = cv2.connectedComponents((grains == 0).view(np.uint8), connectivity=4)
-        labels = np.where(grains > 0, grains, -others - grains.max())
-        labels[open_mask(classes == NON_SPECIMEN, _MIN_VOID_WIDTH_PX, cv2.MORPH_ELLIPSE)] = 0
-        return labels
+        return np.where(grains > 0, grains, -others - grains.max())
 
     def _segment_strength(self, strength: np.ndarray) -> np.ndarray:
         cv2.GaussianBlur(strength, (0, 0), self.smoothing_px, strength)
@@ -161,7 +185,7 @@ class LearnedFinder:
 
 
 class BoundaryFinder(LearnedFinder):
-    """A stored model whose network has no classes: every region is a grain, except dark mount."""
+    """A stored model whose network has no classes, so every region is a grain."""
 
     member_name: ClassVar[str] = "boundaries.onnx"
     smoothing_px: ClassVar[float] = 1
@@ -173,10 +197,26 @@ class BoundaryFinder(LearnedFinder):
         )
 
     def _label_view(self, view: Micrograph, survey: Any, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        strength, brightness = boundary_model.predict_strength_and_brightness(self.network, view, survey.levels, window)
-        labels = self._segment_strength(strength)
-        boundary_model.clear_mount(labels, brightness, survey.levels)
-        return labels, strength
+        strength = boundary_model.predict_strength(self.network, view, survey.levels, window)
+        return self._segment_strength(strength), strength
+
+
+def _get_corner(window: Window) -> list[int]:
+    return [side.start for side in window]
+
+
+def _merge_false_borders(
+    labels: np.ndarray, strength: np.ndarray, part: Micrograph, survey: StructureSurvey
+) -> np.ndarray:
+    """Merge invisible borders and twins in place. Returns the (n, 2) rows and columns of the twin boundaries."""
+    borders = Borders.find(labels if part.valid is None else labels * part.valid)
+    contrast = measure_contrast(borders, labels, mirror_excluded(part).to_uint8())
+    is_invisible = contrast.mark_invisible(255 * survey.levels.levels.spread)
+    is_twin = np.zeros_like(is_invisible)
+    if survey.material == Material.TWINNED_GRAINS:
+        is_twin = mark_twin_borders(borders, labels, strength) & ~contrast.is_grooved & ~is_invisible
+    is_gone = merge_across(labels, borders, is_invisible | is_twin)
+    return np.column_stack([borders.average(borders.rows), borders.average(borders.columns)])[is_gone & is_twin]
 
 
 def _is_tone_contrasted(survey: StructureSurvey) -> bool:
@@ -188,10 +228,9 @@ def _to_strength_and_classes(maps: np.ndarray) -> np.ndarray:
 
 
 def _mark_other_phases(labels: np.ndarray, classes: np.ndarray) -> None:
-    """Negate the labels of regions that are mostly not matrix, and set those that are mostly non-specimen to 0."""
+    """Negate the labels of regions that are mostly not matrix. Mount has been excluded before."""
     count = int(labels.max()) + 1
-    keys = (CLASS_COUNT * labels[::2, ::2] + classes[::2, ::2]).ravel()
-    areas = np.bincount(keys, minlength=CLASS_COUNT * count).reshape(count, CLASS_COUNT)
-    half_areas = areas.sum(1) / 2
-    signs = np.select([areas[:, NON_SPECIMEN] > half_areas, areas[:, MATRIX] < half_areas], [0, -1], 1)
+    sampled = labels[::2, ::2].ravel()
+    matrix_areas = np.bincount(sampled, classes[::2, ::2].ravel() == MATRIX, count)
+    signs = np.where(2 * matrix_areas < np.bincount(sampled, minlength=count), -1, 1)
     remap_labels(labels, (signs * np.arange(count)).astype(np.int32))

@@ -70,6 +70,15 @@ def compute_boundary_strength(maps: np.ndarray) -> np.ndarray:
     return cv2.addWeighted(boundary, 127.5, depth, -127.5, 127.5, dtype=cv2.CV_8U)
 
 
+def predict_maps(network: Network, feed: dict[str, np.ndarray], is_mirrored: bool) -> np.ndarray:
+    """With `is_mirrored`, averaged with those of the mirror image, in which the network's guesses fall elsewhere."""
+    maps = network.run("maps", feed)
+    if is_mirrored:
+        maps += network.run("maps", {"image": np.ascontiguousarray(feed["image"][..., ::-1, :])})[:, ::-1]
+        maps *= 0.5
+    return maps
+
+
 def predict_window(
     network: Network,
     view: Micrograph,
@@ -77,6 +86,7 @@ def predict_window(
     window: Window,
     convert: Callable[[np.ndarray], np.ndarray],
     plane_count: int,
+    is_mirrored: bool = False,
 ) -> np.ndarray:
     """uint8 (`plane_count`, rows, columns): `convert` of the network's maps. Wholly excluded tiles are 0.
 
@@ -87,7 +97,7 @@ def predict_window(
     def predict_tile(tile: Tile) -> None:
         part = view.read_window(tile.outer)
         if part.valid is None or part.valid.any():
-            maps = network.run("maps", levels.build_input(part))[:, *tile.inner]
+            maps = predict_maps(network, levels.build_input(part), is_mirrored)[:, *tile.inner]
             planes[:, *intersect_window(window, tile.core)] = convert(maps[:, *intersect_window(tile.core, window)])
 
     tiles = split_tiles(view.shape, TILE_PX, _CONTEXT_PX, align=STRIDE)

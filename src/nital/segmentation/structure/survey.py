@@ -45,8 +45,11 @@ class StructureSurvey:
 
     @property
     def is_two_phase(self) -> bool:
-        """Whether pearlite, martensite or graphite lies beside the matrix."""
-        return self.material in (Material.FERRITE_PEARLITE, Material.CAST_IRON) and self.class_fractions[MATRIX] < 0.97
+        """Whether pearlite, martensite, graphite or a binder lies beside the matrix."""
+        return (
+            self.material in (Material.FERRITE_PEARLITE, Material.CAST_IRON, Material.TWO_PHASE)
+            and self.class_fractions[MATRIX] < 0.97
+        )
 
     @property
     def material(self) -> Material:

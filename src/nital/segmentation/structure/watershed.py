@@ -8,6 +8,7 @@ from nital.kernels import compile_kernel
 from nital.measure.bands import find_run_end
 from nital.measure.labels import remap_labels
 from nital.parallel import map_in_threads
+from nital.segmentation.structure.borders import select_mutual_pairs
 
 _FLOOR_WEIGHT = 0.5
 
@@ -77,11 +78,7 @@ def _merge_regions(labels: np.ndarray, strength: np.ndarray, merge_threshold: fl
             remap_labels(labels, np.cumsum(areas > 0, dtype=np.int32)[owner])
             return
         ranked = open_borders[np.argsort(mean[open_borders], kind="stable")]
-        rank = np.arange(len(ranked))
-        best = np.full(len(areas), len(ranked))
-        np.minimum.at(best, first[ranked], rank)
-        np.minimum.at(best, second[ranked], rank)
-        joined = ranked[(best[first[ranked]] == rank) & (best[second[ranked]] == rank)]
+        joined = ranked[select_mutual_pairs(first[ranked], second[ranked], len(areas))]
         step = np.arange(len(areas))
         step[second[joined]] = first[joined]
         floors[first[joined]] = np.minimum(floors[first[joined]], floors[second[joined]])

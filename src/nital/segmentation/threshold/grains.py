@@ -13,7 +13,7 @@ from nital.image.micrograph import Micrograph
 from nital.image.tiles import Tile, Window, get_centre_window
 from nital.learning.model_file import Member
 from nital.measure.labels import fill_from_nearest, remap_labels
-from nital.segmentation.grain_plan import NO_GRAINS, GrainPlan, Stages
+from nital.segmentation.grain_plan import NO_GRAINS, GrainPlan, Regions, Stages
 from nital.settings import Settings
 
 _INITIAL_SIZE_PX = 50
@@ -76,12 +76,12 @@ class ThresholdFinder:
             size_px = option or 1.2 * float(np.sqrt(typical))
         return GrainPlan(self, None if is_closed else NO_GRAINS, size_px)
 
-    def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> np.ndarray:
+    def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> Regions:
         cell = _get_clahe_cell_px(plan.size_px)
         rows, columns = (slice(part.start // cell * cell, part.stop) for part in window)
         tile = Tile(window, (rows, columns))
         interiors = self._label_interiors(image.read_window(tile.outer), plan.size_px, stages)
-        return np.ascontiguousarray(fill_from_nearest(interiors, interiors == 0)[tile.inner])
+        return Regions(np.ascontiguousarray(fill_from_nearest(interiors, interiors == 0)[tile.inner]))
 
     def _label_interiors(self, part: Micrograph, size_px: float, stages: Stages | None) -> np.ndarray:
         """Grains without their boundaries."""
