@@ -1,4 +1,4 @@
-"""The encoder training's command line, starting weights and checkpoints."""
+"""For the encoder and the boundary network: the command line, starting weights and checkpoints."""
 
 import argparse
 import time

@@ -12,13 +12,13 @@ from prune import distil_network, fold_norms, prune_trunk
 from rewrite import rewrite_graph
 from structure import add_pool_arguments, start_sample_pool
 
-from nital.networks.architecture import Encoder, StructureNetwork
+from nital.networks.architecture import Encoder, StructureNetwork, UNet
 from nital.networks.exchange import export_onnx, load_weights, read_weights
 from nital.networks.structure_training import augment_batch
 from nital.segmentation.structure.survey import WINDOW_PX
 
 CALIBRATION_COUNT = 256
-ARCHITECTURES = {"encoder": Encoder, "structure": StructureNetwork}
+ARCHITECTURES = {"encoder": Encoder, "structure": StructureNetwork, "boundaries": lambda: UNet(2)}
 OPERATORS = ["Conv", "Relu", "Add", "Resize"]
 # ConvNeXt's residual stream has outliers, and outputs need more than 256 levels.
 FLOAT_NODES = ["conv_dw", "stem", r"trunk.*/Add", "surveyor", "describe", "head.3"]
@@ -74,7 +74,9 @@ def main():
 
     network, images = copy.deepcopy(teacher), draw_images(CALIBRATION_COUNT).cpu()
     prune_trunk(network.trunk, images)
-    distil_network(network, teacher.to(options.device, memory_format=torch.channels_last), draw_images, options.steps)
+    if options.steps:
+        teacher.to(options.device, memory_format=torch.channels_last)
+        distil_network(network, teacher, draw_images, options.steps)
     quantise_network(network, images.contiguous(), options.output)
 
 

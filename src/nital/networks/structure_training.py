@@ -108,10 +108,15 @@ def _compute_set_loss(logits: Tensor, is_allowed: Tensor) -> Tensor:
     return logits.logsumexp(1) - logits.masked_fill(~is_allowed, -1e4).logsumexp(1)
 
 
+def compute_map_loss(maps: Tensor, true_maps: Tensor, flags: Tensor) -> Tensor:
+    """Of the boundary and the depth, where they are known."""
+    weight = (flags >= TARGETS_KNOWN_FLAG) * torch.cat([1 + true_maps[:, :1], torch.ones_like(true_maps[:, :1])], 1)
+    return functional.binary_cross_entropy_with_logits(maps[:, :2], true_maps, weight)
+
+
 def compute_losses(maps: Tensor, survey: Tensor, true_maps: Tensor, flags: Tensor, true_survey: Tensor) -> Tensor:
     """The terms that `LOSS_WEIGHTS` combines."""
-    weight = (flags >= TARGETS_KNOWN_FLAG) * torch.cat([1 + true_maps[:, :1], torch.ones_like(true_maps[:, :1])], 1)
-    map_loss = functional.binary_cross_entropy_with_logits(maps[:, :2], true_maps, weight)
+    map_loss = compute_map_loss(maps, true_maps, flags)
     is_allowed = torch.cat([(flags & (1 << index)) > 0 for index in range(CLASS_COUNT)], 1)
     class_loss = _compute_set_loss(maps[:, 2:], is_allowed).mean()
     specimen_fraction = ((flags & NON_SPECIMEN_FLAG) == 0).float().mean((1, 2, 3))
