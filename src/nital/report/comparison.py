@@ -243,7 +243,7 @@ def _describe_difference(one: Difference, quantity: Quantity) -> str:
         "differs": f"is {direction} in {one.specimen} than in {one.baseline}",
         "may differ": f"may be {direction} in {one.specimen} than in {one.baseline}; measure more fields",
         "no difference shown": f"shows no difference between {one.specimen} and {one.baseline}",
-        "cannot be judged": f"has no sampling interval, so {one.specimen} and {one.baseline} cannot be told apart by it",
+        "cannot be judged": f"has no sampling interval, so it cannot tell {one.specimen} from {one.baseline}",
     }
     unit = {"": "", "%": " percentage points"}.get(quantity.unit, f" {quantity.unit}")
     return f"{quantity.label} {words[one.conclusion]}: {_format_difference(one, quantity)}{unit}."
