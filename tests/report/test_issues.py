@@ -136,7 +136,7 @@ def test_signature_by_the_labs_key(monkeypatch):
         issue("c.pdf", key_password="wrong")
     assert list_certificates() == []
     issue("c.pdf", key_password="secret")
-    assert PdfReader("c.pdf").xmp_metadata.pdfaid_part == "2"
+    assert PdfReader("c.pdf").xmp_metadata.pdfaid_part == "2" and Path("c.pdf").read_bytes().count(b"%%EOF\n") == 2
     monkeypatch.setenv("NITAL_LAB", "elsewhere/lab.json")
     assert "signed by Common Name: Test lab" in verify_certificate("c.pdf", "grains").findings[0].text
     append_update(Path("c.pdf"))

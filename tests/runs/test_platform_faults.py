@@ -34,6 +34,14 @@ def test_lack_of_memory_fails_one_image(allocate, pore_folder, pore_model, monke
     assert "not enough memory" in result.failed[0].cause
 
 
+def test_image_that_lacked_memory_beside_another_is_tried_again(pore_folder, pore_model, monkeypatch):
+    segment, is_short = PhaseAnalysis.segment, iter([True])
+    monkeypatch.setattr(
+        PhaseAnalysis, "segment", lambda job, image: start_thread() if next(is_short, False) else segment(job, image)
+    )
+    assert len(nital.run_phases(pore_folder, pore_model).images) == 3
+
+
 def test_other_opencv_errors_stay_bugs(pore_folder, pore_model, monkeypatch):
     monkeypatch.setattr(PhaseAnalysis, "segment", lambda job, image: cv2.resize(image.pixels, (0, 0)))
     with pytest.raises(cv2.error):

@@ -60,8 +60,12 @@ def sync_files(paths: Iterable[Path]) -> None:
         with _translate_write_errors(path):
             _sync_file(path)
 
-    with ThreadPoolExecutor(_SYNC_THREAD_COUNT) as pool:
-        list(pool.map(sync_file, paths))
+    paths = list(paths)
+    try:
+        with ThreadPoolExecutor(_SYNC_THREAD_COUNT) as pool:
+            list(pool.map(sync_file, paths))
+    except RuntimeError:  # there is no memory for another thread
+        list(map(sync_file, paths))
 
 
 def _sync_file(path: Path) -> None:

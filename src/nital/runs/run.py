@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from nital import __version__
-from nital.errors import NitalError
+from nital.errors import OUT_OF_MEMORY, NitalError
 from nital.io.atomic import defer_sync, write_bytes, write_text
 from nital.io.calibration.scale import resolve_objective
 from nital.io.discovery import ImageRef
@@ -165,6 +165,9 @@ def _execute_plan(plan: RunPlan, overwrite: bool, pdf: bool, scheduler: str | No
         # Images and tiles are spread over the cores already, and BLAS's own threads would spin against them.
         with _find_blas().limit(limits=1), closing(_run_fields(runner, fields, workers)) as running:
             outcomes = list(track_progress(running, "Images", len(fields)))
+            for index, outcome in enumerate(outcomes if len(fields) > 1 else ()):
+                if isinstance(outcome, Failure) and outcome.cause == OUT_OF_MEMORY:  # another image may have held it
+                    (outcomes[index],) = _run_fields(runner, fields[index : index + 1], workers)
         finished = [outcome for outcome in outcomes if isinstance(outcome, FieldResult)]
         failures = [
             one.model_copy(update={"specimen": specimens[one.image]}) for one in outcomes if isinstance(one, Failure)

@@ -138,5 +138,11 @@ CASES = [
         lambda: (scenes.draw_rim(50, 250), {}),
         {"complete_depth": (70, 10), "total_depth": (230, 15)},
     ),
+    Case(
+        "particles",
+        "Three discs of 10 µm to each of 20 µm, in cells of 40 µm",
+        lambda: (scenes.draw_ellipses([(5, 5)] * 3 + [(10, 10)], 40, (8, 8)), {}),
+        {"particle_count": (64, 0), "d50_um": (10, 0.3), "d50_by_area_um": (20, 0.4)},
+    ),
     Case("dendrites", "Six arms 25 µm apart", lambda: (scenes.draw_dendrite(25), {}), {"arm_spacing": (25, 0.6)}),
 ]

@@ -74,7 +74,8 @@ def sign_pdf(pdf: bytes, key: Path, password: str | None) -> bytes:
             f"Cannot open the lab's key {key}: expected a PKCS#12 file and its password. Set NITAL_KEY_PASSWORD."
         ) from None
     metadata = PdfSignatureMetadata(field_name="Laboratory", subfilter=SigSeedSubFilter.PADES)
-    return add_signature(IncrementalPdfFileWriter(io.BytesIO(pdf)), metadata, signer).getvalue()
+    # Typst ends its file without a line break, and PDF/A requires one before the update's first object.
+    return add_signature(IncrementalPdfFileWriter(io.BytesIO(pdf + b"\n")), metadata, signer).getvalue()
 
 
 def find_signer(pdf: bytes) -> str | None:
