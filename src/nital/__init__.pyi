@@ -8,12 +8,15 @@ from .analyses.grade.training import train_grade as train_grade
 from .analyses.grains.definition import measure_grains as measure_grains
 from .analyses.grains.definition import run_grains as run_grains
 from .analyses.grains.training import train_grains as train_grains
+from .analyses.hardness.definition import run_hardness as run_hardness
 from .analyses.inclusions.definition import run_inclusions as run_inclusions
 from .analyses.inclusions.definition import train_inclusions as train_inclusions
 from .analyses.iron.definition import run_iron as run_iron
 from .analyses.iron.definition import train_iron as train_iron
 from .analyses.layers.definition import run_layers as run_layers
 from .analyses.layers.definition import train_layers as train_layers
+from .analyses.particles.definition import run_particles as run_particles
+from .analyses.particles.definition import train_particles as train_particles
 from .analyses.phases.definition import measure_phases as measure_phases
 from .analyses.phases.definition import run_phases as run_phases
 from .analyses.phases.study import study_phases as study_phases

@@ -1,0 +1,1 @@
+"""Vickers, Knoop and Brinell hardness from indents, with case depth and hardness maps."""
