@@ -23,6 +23,7 @@ TRAINABLE = {  # the roles of the dark and the bright pixels
     "inclusions": ("oxide", "matrix"),
     "layers": ("layer 1", "substrate"),
     "decarb": ("core", "ferrite"),
+    "dendrites": ("interdendritic", "primary"),
 }
 
 
@@ -103,6 +104,9 @@ COMMANDS = [
     Case(f"run {STEEL} --recipe recipe.toml -o out", "many", OTSU_RUN),
     *(Case(f"{kind} run {kind}-{{s}} --pixel-size 1 -o out", "field", PARTICLE_PEERS.get(kind)) for kind in SIMULATORS),
     *(Case(f"{kind} train {kind}-{{s}} --labels {kind}-{{s}}-labels -o out.nital", "field") for kind in TRAINABLE),
+    Case("hardness run hardness-{s} --test HV1 --pixel-size 0.5 -o out", "field"),
+    Case("particles run porosity-{s} --pixel-size 1 -o out", "field"),
+    Case("particles train porosity-{s} --labels particles-{s}-labels -o out.nital", "field"),
     Case("stitch tiles-{s} --pixel-size 0.5 -o out.ome.tif", "field"),
     Case("focus-stack series-{s} --pixel-size 0.5 -o out.ome.tif", "field"),
     Case(f"rois {ALLOY_MASKS} -o out", "fine"),
@@ -152,6 +156,9 @@ FUNCTIONS = [
     *(Case(f"run_{kind}('{kind}-{{s}}', pixel_size_um=1)", "field") for kind in SIMULATORS),
     *(Case(f"{name}(({{height}}, {{width}}))", "field") for name in SIMULATORS.values()),
     *(Case(f"train_{kind}('{kind}-{{s}}', labels='{kind}-{{s}}-labels')", "field") for kind in TRAINABLE),
+    Case("run_hardness('hardness-{s}', test='HV1', pixel_size_um=0.5)", "field"),
+    Case("run_particles('porosity-{s}', pixel_size_um=1)", "field"),
+    Case("train_particles('porosity-{s}', labels='particles-{s}-labels')", "field"),
     Case("stitch_tiles('tiles-{s}', 'out.ome.tif', pixel_size_um=0.5)", "field"),
     Case("stack_focus('series-{s}', 'out.ome.tif', pixel_size_um=0.5)", "field"),
     Case("write_rois('out.zip', grains)", "fine"),

@@ -1,6 +1,7 @@
 from .analyses.decarb.definition import run_decarb as run_decarb
 from .analyses.decarb.definition import train_decarb as train_decarb
 from .analyses.dendrites.definition import run_dendrites as run_dendrites
+from .analyses.dendrites.definition import train_dendrites as train_dendrites
 from .analyses.grade.definition import run_grade as run_grade
 from .analyses.grade.grading.model import GradeModel as GradeModel
 from .analyses.grade.study import study_grade as study_grade

@@ -80,7 +80,7 @@ def fit_sides(
     bend_reach: int,
     margin: float,
 ) -> np.ndarray:
-    """New tips, in pixels of `level`. `bulges` and `polarities` are updated. `margin` of each side's ends is skipped."""
+    """New tips, in pixels of `level`. It updates `bulges` and `polarities`, and skips `margin` of each end."""
     shares = np.linspace(margin, 1 - margin, 20)
     half = reach + (reach + bend_reach + 1) // 2 + 2
     offsets = np.arange(-half, half + 1) * step_px

@@ -8,7 +8,7 @@ from nital.analyses.hardness.indent import Indent
 from nital.analyses.hardness.pyramid import Pyramid
 
 MIN_SCORE = 0.62
-# Structure imitates a small indent more easily: below this length, the first halving costs `_SIZE_PENALTY` and later ones more.
+# Structure imitates a small indent more easily. Each halving of this length costs `_SIZE_PENALTY` or more.
 _DISTINCT_LENGTH_PX = 150
 _SIZE_PENALTY = 0.065
 # Elastic recovery and pile-up bend a side by up to this share of its length; a round pore bends it by 0.2.

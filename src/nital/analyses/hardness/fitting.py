@@ -97,7 +97,7 @@ def refine_tips(pyramid: Pyramid, indent: Indent) -> Indent:
     for side, (start, end) in enumerate(zip(tips, np.roll(tips, -1, axis=0), strict=True)):
         normal = np.array([end[1] - start[1], start[0] - end[0]])
         for index in (0, 1):
-            # A Knoop side is straight, so both its tips use the stretch that blur does not join to the other side.
+            # Both tips of a straight Knoop side use the stretch that blur keeps apart from the other side.
             own = 1 - shares if (side % 2 if indent.shape == "knoop" else index) else shares
             strip = indent.polarities[side] * sample_strip(level, start, end, indent.bulges[side], own, offsets)
             edges, heights = _locate_edges(strip, offsets)
@@ -116,7 +116,7 @@ def refine_tips(pyramid: Pyramid, indent: Indent) -> Indent:
 
 
 def _shorten_tips(level: np.ndarray, indent: Indent, sigma: float) -> np.ndarray:
-    """A tip that fades sooner than a sharp one would under the blur `sigma` is blunt, and moves in by the difference."""
+    """A tip that fades sooner than a sharp one would under the blur `sigma` moves in by the difference."""
     tips, is_knoop = indent.tips.copy(), indent.shape == "knoop"
     slope, expected = 1 / KNOOP_RATIO if is_knoop else 1, _HALF_HEIGHT_SIGMAS[indent.shape] * sigma
     for index in range(0, 4, 2 if is_knoop else 1):

@@ -6,9 +6,9 @@ from functools import cache
 import cv2
 import numpy as np
 
-from nital.kernels import compile_kernel, compile_vector_kernel
 from nital.analyses.hardness.indent import IndentShape, build_regular_tips
 from nital.analyses.hardness.pyramid import Pyramid
+from nital.kernels import compile_kernel, compile_vector_kernel
 
 _DIRECTION_COUNT = 18
 _SAMPLES_PER_SIDE = 5
@@ -28,7 +28,7 @@ def iter_proposals(pyramid: Pyramid, shape: IndentShape, min_diagonal_px: float)
             continue
         responses = _compute_responses(*_compute_gradients(level), margin)
         scores, best = _match_templates(
-            responses, offsets + np.int32([margin, margin, 0]), *level.shape, shape == "vickers"
+            responses, offsets + np.array([margin, margin, 0], np.int32), *level.shape, shape == "vickers"
         )
         y, x = np.nonzero((scores >= _MIN_SCORE) & (scores == cv2.dilate(scores, np.ones((7, 7), np.uint8))))
         for peak in np.argsort(-scores[y, x])[:_MAX_COUNT_PER_LEVEL]:

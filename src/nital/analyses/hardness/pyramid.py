@@ -19,7 +19,7 @@ class Pyramid:
     @staticmethod
     def build(pixels: np.ndarray) -> Pyramid:
         """From 8-bit grey or RGB."""
-        levels = [_remove_marks(pixels).astype(np.float32)]
+        levels: list[np.ndarray] = [_remove_marks(pixels).astype(np.float32)]
         while min(levels[-1].shape) >= 2 * _MIN_LEVEL_PX:
             levels.append(cv2.pyrDown(levels[-1]))
         return Pyramid(levels)

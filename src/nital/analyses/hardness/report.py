@@ -36,9 +36,8 @@ def build_indent_table(fields: Sequence[ImageResult], unit: str) -> ResultTable:
 
 
 def plot_traverse(specimen: str, profile: Profile, unit: str, limit: float | None, depth_um: float | None) -> Figure:
-    marks = [
-        Mark(kind, profile.depths_um, profile.hardness, GOOD, size=size) for kind, size in (("line", 1.5), ("dots", 5))
-    ]  # type: ignore[arg-type]
+    points = profile.depths_um, profile.hardness
+    marks = [Mark("line", *points, GOOD), Mark("dots", *points, GOOD, size=5)]
     rules = [Rule("y", limit, BAD, f"limit {limit:.0f}")] if limit else []
     rules += [Rule("x", depth_um, BAD, f"depth {depth_um:.0f} µm")] if depth_um else []
     return Plot("Depth, µm", unit, marks, rules).to_figure(f"Hardness profile of {specimen}")

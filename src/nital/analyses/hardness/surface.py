@@ -77,7 +77,8 @@ def read_depths(path: Path, refs: Sequence[ImageRef]) -> dict[str, float]:
         if depth < 0 or (not unit and depth > _MAX_UNITLESS_DEPTH_MM):
             raise table.build_error(
                 row,
-                f"expected a depth of 0 to {_MAX_UNITLESS_DEPTH_MM} mm, found {depth:g}. For µm, write the heading depth (µm).",
+                f"expected a depth of 0 to {_MAX_UNITLESS_DEPTH_MM} mm, found {depth:g}. "
+                "For µm, write the heading depth (µm).",
             )
     if not depths:
         raise NitalError(f"{path.name} has no rows under its header.")
