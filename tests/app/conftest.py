@@ -6,12 +6,14 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 from nital.app.server import AppServer
+from nital.io.writing import write_picture
 from nital.simulate.datasets import write_simulated
 
-TIMEOUT_MS = 120_000
+TIMEOUT_MS = int(os.environ.get("NITAL_TEST_TIMEOUT_MS", 120_000))
 TO_SCREEN = """async (points) => {
   const { camera, canvas } = await import("./viewer/camera.js");
   const box = canvas.getBoundingClientRect();
@@ -48,6 +50,17 @@ def steel(simulated, tmp_path):
 @pytest.fixture
 def aluminium(simulated, tmp_path):
     return shutil.copytree(simulated / "aluminium/images", tmp_path / "profiles")
+
+
+@pytest.fixture
+def spots(spot_analysis, tmp_path):
+    """Three fields with 4, 5 and 6 squares in a row, of sides 6, 8, 10 and so on. The first square is the palest."""
+    for count in 4, 5, 6:
+        pixels = np.full((200, 400), 200, np.uint8)
+        for index in range(count):
+            pixels[100 : 106 + 2 * index, 50 * index + 50 : 52 * index + 56] = 30 if index else 90
+        write_picture(tmp_path / f"spots/{count}.png", pixels)
+    return tmp_path / "spots"
 
 
 class RunningServer:

@@ -134,6 +134,14 @@ def test_grade_from_clicks_to_a_report_with_counts_that_follow_an_exclusion(
     field = load_only_run(aluminium).images[0]
     assert (field.grade, f"{field.good_area_percent:.1f}") == shown
 
+    tab.press("Grade", "tab")
+    tab.keys.press("x")
+    for kind, (x, y) in tab.page.evaluate("import('./store.js').then(({ state }) => state.view.examples)"):
+        if kind == "bad":
+            tab.drag((max(x - 4, 0), max(y - 4, 0)), (x + 4, y + 4))
+    expect(tab.page.locator("#panel")).to_contain_text("Click at least one good and one bad grain.")
+    expect(tab.page.locator("#panel .spinner, #specimen")).to_have_count(0)
+
 
 def test_the_threshold_slider_and_the_contrast(start_server, open_tab, steel):
     tab = open_tab(start_server(steel).address)
@@ -144,17 +152,6 @@ def test_the_threshold_slider_and_the_contrast(start_server, open_tab, steel):
     tab.page.get_by_label("Shown as white").fill("0.01")
     assert "100.0" in tab.get_text("#results")
     assert tab.page.evaluate(GET_CENTRE_COLOUR) == [255, 255, 255]
-
-
-@pytest.fixture
-def spots(spot_analysis, tmp_path):
-    """Three fields with 4, 5 and 6 squares in a row, of sides 6, 8, 10 and so on. The first square is the palest."""
-    for count in 4, 5, 6:
-        pixels = np.full((200, 400), 200, np.uint8)
-        for index in range(count):
-            pixels[100 : 106 + 2 * index, 50 * index + 50 : 52 * index + 56] = 30 if index else 90
-        write_picture(tmp_path / f"spots/{count}.png", pixels)
-    return tmp_path / "spots"
 
 
 def test_a_registered_analysis_gets_its_panel_options_tools_and_object_table(start_server, open_tab, spots):

@@ -114,10 +114,16 @@ def set_scale(state: State, client_id: ClientId, key: str, request: ScaleRequest
             request.objective, [(height, width), *filter(None, map(service.images.read_shape, others))]
         )
     elif request.length is not None:
-        scale = measure_scale_bar(request.length, *request.ends)
+        scale = measure_scale_bar(request.length, *request.ends, (height, width))
     else:
         scale = None if request.pixel_size_um is None else Scale(pixel_size_um=request.pixel_size_um)
-    service.set_scale(key, scale, request.scope, client_id)
+    unscaled = service.set_scale(key, scale, request.scope, client_id)
     if scale and request.save_as:
         save_objective(request.save_as, scale.pixel_size_um, width, height)
+    return serialize_project(state, client_id) | {"unscaled": unscaled}
+
+
+@router.post("/pages")
+def choose_pages(state: State, client_id: ClientId, key: str, pages: Annotated[list[int], Body(embed=True)]) -> Json:
+    state.service.choose_pages(key, pages, client_id)
     return serialize_project(state, client_id)

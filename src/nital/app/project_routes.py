@@ -1,6 +1,7 @@
 """Requests about the whole project: settings, history, files and runs. Each change returns the new project state."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -29,13 +30,12 @@ router = APIRouter()
 
 # Reports embed their styles and images, and need no script.
 _REPORT_POLICY = "default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
-_PROTECTED_SETTINGS = {"classes", "last_class_id", "scale"}
+_PROTECTED_SETTINGS = {"classes", "last_class_id", "scale", "pages", "certificate_numbers"}
 
 
 @router.get("/api/status")
 async def get_status(state: State) -> Json:
-    if state.service.project.is_read_only:
-        await run_in_threadpool(state.service.project.reserve_write_lock)
+    await run_in_threadpool(state.service.poll_directory)
     return serialize_status(state)
 
 
@@ -122,6 +122,14 @@ def set_skipped(
     return serialize_project(state, client_id)
 
 
+@router.post("/api/removed")
+def set_removed(
+    state: State, client_id: ClientId, keys: Annotated[list[str], Body()], is_removed: Annotated[bool, Body()]
+) -> Json:
+    state.service.set_removed(keys, is_removed, client_id)
+    return serialize_project(state, client_id)
+
+
 @router.post("/api/history/{direction}")
 def revert_step(state: State, client_id: ClientId, direction: Direction) -> Json:
     changes = state.service.revert_step(direction, client_id)
@@ -160,12 +168,16 @@ def create_samples(state: State, client_id: ClientId, kind: SampleKind) -> Json:
 
 
 @router.put("/api/{destination}")
-async def upload_file(service: Service, destination: Literal["files", "records"], name: str, request: Request) -> Json:
+async def upload_file(
+    service: Service, destination: Literal["files", "records"], name: str, request: Request, batch: str = ""
+) -> Json:
+    """The files that were dropped together have the same `batch`."""
     with tempfile.TemporaryFile() as file:
         async for chunk in request.stream():
             file.write(chunk)
         file.seek(0)
-        await run_in_threadpool(add_file if destination == "files" else import_record, service.project, name, file)  # type: ignore[arg-type]
+        store = partial(add_file, batch=service.upload_batches.get(batch, dict))
+        await run_in_threadpool(store if destination == "files" else import_record, service.project, name, file)  # type: ignore[arg-type]
     return {}
 
 
@@ -187,11 +199,12 @@ def start_run(
     client_id: ClientId,
     recipe: Annotated[str, Body()] = "",
     analyses: Annotated[list[str] | None, Body()] = None,
+    overrides_panel: Annotated[bool, Body()] = False,
 ) -> Json:
     if analyses and not state.service.fixed_recipe:
         state.service.run_analyses(analyses)
     else:
-        state.service.run_recipe(recipe)
+        state.service.run_recipe(recipe, overrides_panel)
     return serialize_project(state, client_id)
 
 

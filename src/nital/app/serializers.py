@@ -1,6 +1,6 @@
 """The JSON that the page receives. `static/types.js` describes the same shapes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
@@ -11,11 +11,12 @@ from nital.io.calibration.objectives import read_objectives
 from nital.kernels import COMPILING, is_compiling
 from nital.project.adjustments import get_edit_sources, get_specimen_names
 from nital.project.background import Task
-from nital.project.catalog import ImageEntry, Snapshot
+from nital.project.catalog import MAX_UNASKED_PAGES, ImageEntry, Snapshot
 from nital.project.display import TILE_PX
 from nital.project.history import Change
 from nital.project.options import describe_options, is_trained_here
 from nital.project.overlays import UNCERTAIN
+from nital.project.recent import describe_project
 from nital.project.recipes import describe_recipe, list_files
 from nital.project.reports import list_reports
 from nital.project.service import ProjectService
@@ -45,6 +46,7 @@ def serialize_status(state: AppState) -> Json:
         "measured_count": service.pipeline.measured_count,
         "uncertain_percent": service.phase_viewer.uncertain_percent,
         "wait_notice": COMPILING if is_compiling() else None,
+        "is_receiving": bool(service.project.watcher and service.project.watcher.list_pending()),
         "export_error": service.exporter.task and service.exporter.task.error,
     }
 
@@ -57,12 +59,15 @@ def serialize_project(state: AppState, client_id: str) -> Json:
     stroke_counts = Counter(edit.phase for entry in snapshot.images.values() for edit in entry.edits)
     for index, phase in enumerate(settings["classes"]):
         phase |= {"colour": to_css(get_class_colour(index)), "stroke_count": stroke_counts[phase["id"]]}
-    recipe_paths = [service.fixed_recipe] if service.fixed_recipe else list_files(service.recipes_directory, ".toml")
+    if service.fixed_recipe:
+        recipes = [describe_recipe(service.fixed_recipe, None) | {"files": []}]
+    else:
+        recipes = [describe_recipe(path, snapshot.settings) for path in list_files(service.recipes_directory, ".toml")]
     return {
         "status": status,
         "session_id": state.session_id,
         "directory": to_printable(project.directory),
-        "name": to_printable(project.directory.name),
+        "name": snapshot.settings.name or to_printable(project.directory.name),
         "can_switch_project": state.can_switch_project,
         "is_read_only": project.is_read_only,
         "can_undo": bool(history.undo),
@@ -80,9 +85,15 @@ def serialize_project(state: AppState, client_id: str) -> Json:
             }
             for entry in snapshot.images.values()
         ],
+        "removed": [
+            {"key": entry.key, "id": entry.ref.id}
+            for entry in snapshot.hidden.values()
+            if entry.record and entry.record.is_removed
+        ],
+        "stacks": _serialize_stacks(snapshot),
         "analyses": _serialize_analyses(service, snapshot),
         "fixed_recipe": service.fixed_recipe and service.fixed_recipe.stem,
-        "recipes": [describe_recipe(path) | ({"files": []} if service.fixed_recipe else {}) for path in recipe_paths],
+        "recipes": recipes,
         "reports": list(map(asdict, list_reports(project))),
         "constants": _CONSTANTS,
     }
@@ -100,7 +111,8 @@ def serialize_changes(changes: list[Change]) -> Json:
 
 def serialize_recent_projects(state: AppState) -> list[Json]:
     return [
-        {"directory": str(recent.directory), "name": recent.directory.name, "opened": f"{recent.opened:%Y-%m-%d %H:%M}"}
+        {"directory": str(recent.directory), "opened": f"{recent.opened:%Y-%m-%d %H:%M}"}
+        | describe_project(recent.directory)
         for recent in (state.list_recent_projects() if state.can_switch_project else ())
         if recent.directory != state.service.project.directory and recent.directory.is_dir()
     ]
@@ -138,6 +150,22 @@ def serialize_objectives() -> list[Json]:
 def to_printable(text: object) -> str:
     """A path's bytes need not be UTF-8."""
     return str(text).encode("utf-8", "replace").decode()
+
+
+def _serialize_stacks(snapshot: Snapshot) -> list[Json]:
+    """The files of many images, from which pages are chosen."""
+    by_file = defaultdict(list)
+    for entry in sorted((snapshot.images | snapshot.hidden).values(), key=lambda entry: entry.ref.page or 0):
+        by_file[entry.ref.path].append(entry)
+    return [
+        {
+            "id": entries[0].ref.id.rpartition("#")[0],
+            "keys": [entry.key for entry in entries],
+            "is_undecided": path in snapshot.undecided_files,
+        }
+        for path, entries in by_file.items()
+        if len(entries) > MAX_UNASKED_PAGES
+    ]
 
 
 def _serialize_missing(snapshot: Snapshot) -> list[Json]:

@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Header, Request
 
 from nital.errors import NitalError
+from nital.project.catalog import DATA_DIRECTORY_NAME
 from nital.project.locking import SaveError
 from nital.project.recent import RecentProject, add_recent_project, read_recent_projects
 from nital.project.service import ProjectService
@@ -41,7 +42,15 @@ class AppState:
             add_recent_project(self._recent_path, self.service.project.directory, self.port)
 
     def list_recent_projects(self) -> list[RecentProject]:
-        return read_recent_projects(self._recent_path)
+        """Newest first, and then the older ones in `home`/nital-projects."""
+        recent = read_recent_projects(self._recent_path)
+        known = {project.directory for project in recent}
+        older = [
+            RecentProject(directory=path.parent, opened=datetime.datetime.fromtimestamp(path.stat().st_mtime), port=0)
+            for path in (self._home / "nital-projects").glob(f"*/{DATA_DIRECTORY_NAME}")
+            if path.parent not in known
+        ]
+        return recent + sorted(older, key=lambda project: project.opened, reverse=True)
 
     def is_recent(self, directory: Path) -> bool:
         return any(project.directory == directory for project in self.list_recent_projects())
@@ -51,14 +60,14 @@ class AppState:
         directory = self.service.project.directory
         recent = [
             project
-            for project in self.list_recent_projects()
+            for project in read_recent_projects(self._recent_path)
             if self.can_switch_project or project.directory == directory or not project.directory.exists()
         ]
         return [project.port for project in sorted(recent, key=lambda project: project.directory != directory)]
 
     def _open_service(self, directory: Path | None) -> ProjectService:
         directory = directory or find_unused_path(self._home / "nital-projects" / f"project-{datetime.date.today()}")
-        return ProjectService(directory, self._recipe, self._home / ".nital" / "locks")
+        return ProjectService(directory, self._recipe, self._home / ".nital" / "locks", is_watched=True)
 
 
 async def _get_state(request: Request, x_nital_session: Annotated[str | None, Header()] = None) -> AppState:

@@ -1,5 +1,6 @@
 """An image's stored scale, specimen, exclusions and corrections, in the form that the pipeline takes."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
@@ -14,6 +15,8 @@ from nital.runs.fields import Adjustment, Field
 from nital.runs.grouping import assign_specimens
 from nital.runs.recipe import Recipe
 from nital.text import fold_name, format_count, format_name_list
+
+_GENERATED_NAME = re.compile(r"project-\d{4}-\d\d-\d\d(-\d+)?")  # of a project that was started without a directory
 
 
 def get_edit_sources(kind: str) -> tuple[str, ...]:
@@ -60,7 +63,12 @@ def to_correction(snapshot: Snapshot, edit: Edit, tools: Sequence[Tool]) -> Corr
 
 def _get_own_specimen(snapshot: Snapshot, entry: ImageEntry) -> str | None:
     name = entry.record and entry.record.specimen
-    return name or (snapshot.settings.sample.specimen or "Simulated" if is_legacy_sample(snapshot, entry) else None)
+    if name or snapshot.settings.sample.specimen:
+        return name
+    if is_legacy_sample(snapshot, entry):
+        return "Simulated"
+    is_in_unnamed_directory = "/" not in entry.ref.id and _GENERATED_NAME.fullmatch(entry.ref.path.parent.name)
+    return "Specimen 1" if is_in_unnamed_directory else None
 
 
 @lru_cache(2)
@@ -68,7 +76,7 @@ def get_specimen_names(snapshot: Snapshot) -> dict[str, str]:
     """By image key, as a run assigns them."""
     fields = {
         key: Field(entry.ref, entry.output_name, adjustment=Adjustment(specimen=_get_own_specimen(snapshot, entry)))
-        for key, entry in snapshot.images.items()
+        for key, entry in (snapshot.images | snapshot.hidden).items()
     }
     names = assign_specimens(list(fields.values()), Recipe(kind="grains", sample=snapshot.settings.sample))
     return {key: names[field.ref.id] for key, field in fields.items()}

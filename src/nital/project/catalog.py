@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +16,12 @@ from nital.io.hashing import hash_file, hash_json
 from nital.io.names import assign_output_names
 from nital.project.records import FORMAT_VERSION, Edit, ImageRecord, ProjectSettings, Scale, Strokes
 from nital.settings import Settings
+
+DATA_DIRECTORY_NAME = "nital"
+MAX_UNASKED_PAGES = 4
+"""The images of a file with more pages than this join the project only when they have been chosen."""
+
+_SIDECAR_NAME = re.compile(r"(.+?)((?:-(?:tiff?|png|jpe?g|bmp))?\.hdr|\.txt|(?:\.\w{3,4})?_meta\.xml)", re.IGNORECASE)
 
 
 class FileStatus(NamedTuple):
@@ -31,7 +39,7 @@ class ImageEntry:
     """One image. `key` identifies its content: it survives a rename or a touch, and changes if the pixels may have.
 
     `record` is None until the content has been hashed, and `record_path` until the record has been saved.
-    `status` is None if the file is missing.
+    `status` is None if the file is missing. `sidecars` are the statuses of the files that may hold its scale.
     """
 
     key: str
@@ -40,6 +48,12 @@ class ImageEntry:
     status: FileStatus | None = None
     record: ImageRecord | None = None
     record_path: Path | None = None
+    sidecars: tuple[FileStatus | None, ...] = ()
+
+    @property
+    def content_key(self) -> Hashable:
+        """A cache key for all that is read from the disk."""
+        return self.key, self.sidecars
 
     @property
     def scale(self) -> Scale | None:
@@ -59,12 +73,21 @@ class ImageEntry:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """An immutable state of a project. `missing` holds the records whose image is not in the directory."""
+    """An immutable state of a project.
+
+    `missing` holds the records whose image is not in the directory. `hidden` are the images that were removed from
+    the project and the pages that were not chosen, and `undecided_files` those whose pages are yet to be chosen.
+    """
 
     settings: ProjectSettings
     images: dict[str, ImageEntry] = field(default_factory=dict)
     missing: dict[str, ImageEntry] = field(default_factory=dict)
     read_errors: tuple[str, ...] = ()
+    hidden: dict[str, ImageEntry] = field(default_factory=dict)
+    undecided_files: tuple[Path, ...] = ()
+
+    def find_entry(self, key: str) -> ImageEntry | None:
+        return self.images.get(key) or self.hidden.get(key) or self.missing.get(key)
 
     def find_edited(self, *kinds: str) -> list[ImageEntry]:
         return [entry for entry in self.images.values() if entry.get_edits(*kinds)]
@@ -77,6 +100,8 @@ class Snapshot:
         return self.settings.number_strokes(entry.get_edits(kind))
 
     def with_entry(self, entry: ImageEntry) -> Snapshot:
+        if entry.key in self.hidden:
+            return replace(self, hidden=self.hidden | {entry.key: entry})
         if entry.status:
             return replace(self, images=self.images | {entry.key: entry})
         return replace(self, missing=self.missing | {entry.key: entry})
@@ -89,6 +114,24 @@ def read_file_status(path: Path) -> FileStatus | None:
         return None
     created_ns = stat.st_ctime_ns if os.name == "nt" else stat.st_mtime_ns
     return FileStatus(0 if path.is_dir() else stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, created_ns)
+
+
+def split_sidecar_name(name: str) -> tuple[str, str] | None:
+    """The stem of the image that a file of this name would describe, and the rest of the name.
+
+    >>> split_sidecar_name("a-2-tif.hdr"), split_sidecar_name("a.tif")
+    (('a-2', '-tif.hdr'), None)
+    """
+    return (match[1], match[2]) if (match := _SIDECAR_NAME.fullmatch(name)) else None
+
+
+def find_sidecars(directory: Path) -> dict[str, list[Path]]:
+    """By the stem of their image, in lower case."""
+    sidecars = defaultdict(list)
+    for path in sorted(directory.iterdir()) if directory.is_dir() else ():
+        if parts := split_sidecar_name(path.name):
+            sidecars[parts[0].casefold()].append(path)
+    return sidecars
 
 
 @lru_cache(8192)
@@ -119,12 +162,16 @@ def read_record[Stored: Settings](path: Path, record_type: type[Stored]) -> Stor
         raise NitalError(f"Cannot read {path}: {error}. It was left as it is; restore it, or upgrade nital.") from None
 
 
-def scan_directory(directory: Path, records_directory: Path, settings: ProjectSettings, previous: Snapshot) -> Snapshot:
-    """List the images and attach their records. Images that `previous` knows keep their keys."""
-    refs = find_images(directory) if directory.is_dir() and next(iter_image_files(directory), None) else []
-    names, known = assign_output_names(refs), [*previous.images.values(), *previous.missing.values()]
-    unchanged_keys = {(entry.ref, entry.status): entry.key for entry in previous.images.values()}
-    hashed_statuses = {entry.ref: entry.status for entry in previous.images.values() if entry.record and entry.status}
+def scan_directory(
+    directory: Path, settings: ProjectSettings, previous: Snapshot, is_complete: Callable[[Path], bool]
+) -> Snapshot:
+    """List the images that are complete, and attach their records. Images that `previous` knows keep their keys."""
+    present = previous.images | previous.hidden
+    refs = _list_images(directory, is_complete, present.values())
+    names, known = assign_output_names(refs), [*present.values(), *previous.missing.values()]
+    unchanged_keys = {(entry.ref, entry.status): entry.key for entry in present.values()}
+    hashed_statuses = {entry.ref: entry.status for entry in present.values() if entry.record and entry.status}
+    sidecars = {parent: find_sidecars(parent) for parent in {ref.path.parent for ref in refs}}
     files = {}
     for ref in refs:
         if status := read_file_status(ref.path):
@@ -132,9 +179,10 @@ def scan_directory(directory: Path, records_directory: Path, settings: ProjectSe
             if hashed_statuses.get(ref, status) != status and not _try_hash(ref.path, status):
                 status = hashed_statuses[ref]
             key = unchanged_keys.get((ref, status)) or hash_json([ref.id, status])[:16]
-            files[ref.id] = ImageEntry(key, ref, names[ref.id], status)
+            own_sidecars = tuple(map(read_file_status, sidecars[ref.path.parent][ref.path.stem.casefold()]))
+            files[ref.id] = ImageEntry(key, ref, names[ref.id], status, sidecars=own_sidecars)
 
-    saved, read_errors = _read_entries(directory, records_directory, known)
+    saved, read_errors = _read_entries(directory, known)
     unsaved = [entry for entry in known if entry.record and not entry.record_path]
     missing = []
     for sources in saved, unsaved:
@@ -143,19 +191,51 @@ def scan_directory(directory: Path, records_directory: Path, settings: ProjectSe
             if not (file := matches.get(source)):
                 missing.append(replace(source, status=None))
                 continue
-            is_known = source.key in previous.images or source.key in previous.missing
+            is_known = source.key in present or source.key in previous.missing
             key = source.key if is_known and (file.ref, file.status) not in unchanged_keys else file.key
             files[file.ref.id] = replace(file, key=key, record=source.record, record_path=source.record_path)
     images = {entry.key: entry for entry in files.values()}
-    return Snapshot(settings, images, {entry.key: entry for entry in missing if entry.key not in images}, read_errors)
+    absent = {entry.key: entry for entry in missing if entry.key not in images}
+    hidden_keys, undecided_files = _find_hidden_images(list(images.values()), settings)
+    hidden = {key: images.pop(key) for key in hidden_keys}
+    return Snapshot(settings, images, absent, read_errors, hidden, undecided_files)
 
 
-def _read_entries(
-    directory: Path, records_directory: Path, known: Iterable[ImageEntry]
-) -> tuple[list[ImageEntry], tuple[str, ...]]:
+def _list_images(directory: Path, is_complete: Callable[[Path], bool], known: Iterable[ImageEntry]) -> list[ImageRef]:
+    """A file that is still being written is not opened. One that was only touched stays listed meanwhile."""
+    paths = list(iter_image_files(directory)) if directory.is_dir() else []
+    hashes = {entry.ref.path: entry.record for entry in known if entry.record}
+
+    def is_unchanged(path: Path) -> bool:
+        record, status = hashes.get(path), read_file_status(path)
+        is_same_size = record and status and record.size_bytes == status.size_bytes
+        return bool(record and is_same_size and _try_hash(path, status) in (record.sha256, None))
+
+    incomplete = [path for path in paths if not is_complete(path) and not is_unchanged(path)]
+    return find_images(directory, incomplete) if len(paths) > len(incomplete) else []
+
+
+def _find_hidden_images(entries: list[ImageEntry], settings: ProjectSettings) -> tuple[list[str], tuple[Path, ...]]:
+    """The keys of the images that do not count, and the files whose pages are yet to be chosen."""
+    by_file = defaultdict(list)
+    for entry in entries:
+        by_file[entry.ref.path].append(entry)
+    keys, undecided = {entry.key for entry in entries if entry.record and entry.record.is_removed}, []
+    for path, pages in by_file.items():
+        if len(pages) <= MAX_UNASKED_PAGES:
+            continue
+        chosen = settings.pages.get(_try_hash(path, pages[0].status) or "") if settings.pages else None
+        if chosen is None and not any(entry.record_path for entry in pages):  # with edits, it was in use before
+            chosen = ()
+            undecided.append(path)
+        keys |= {entry.key for entry in pages if chosen is not None and entry.ref.page not in chosen}
+    return [entry.key for entry in entries if entry.key in keys], tuple(undecided)
+
+
+def _read_entries(directory: Path, known: Iterable[ImageEntry]) -> tuple[list[ImageEntry], tuple[str, ...]]:
     known_by_path = {entry.record_path: entry for entry in known}
     entries, errors = [], []
-    for path in sorted(records_directory.glob("[!.]*.json")):
+    for path in sorted((directory / DATA_DIRECTORY_NAME / "edits").glob("[!.]*.json")):
         try:
             record = read_record(path, ImageRecord)
         except NitalError as error:

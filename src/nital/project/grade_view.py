@@ -71,6 +71,7 @@ class GradeViewer:
             if not result.cause:
                 self.warm_up.submit(grains.key, lambda: self._warm_up(entry, grains))
             values |= {"source": "none", "rows": (), "has_objects": False, "needs_scale": False}
+            values["missing_input"] = self._trainer.get_missing_input(snapshot)
             return build_view(grains, result, measurement, overlay=encode_overlay(measurement.overlay), **values)
 
         model = self._trainer.get_model(snapshot)

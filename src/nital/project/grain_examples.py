@@ -37,6 +37,12 @@ class GrainLabeller:
         definition = self._pipeline.get_grain_definition(snapshot)
         return self._pipeline.get_result_key(definition, snapshot, entry), entry.get_edits(*CLICK_KINDS)
 
+    def peek_kinds(self, snapshot: Snapshot, entry: ImageEntry) -> set[str]:
+        """The kinds of the clicks that count. It finds no grains: until they are known, every click counts."""
+        clicks = entry.get_edits(*CLICK_KINDS)
+        examples = self._examples.peek(self.get_key(snapshot, entry)) if clicks else None
+        return {click.kind for click in (examples.clicks.values() if examples else clicks)}
+
     def get_examples(self, snapshot: Snapshot, entry: ImageEntry) -> GrainExamples:
         if not entry.get_edits(*CLICK_KINDS):
             return GrainExamples({})

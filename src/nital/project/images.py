@@ -49,7 +49,7 @@ def get_window_box(window: Window) -> tuple[int, int, int, int]:
 
 def get_pixels_key(entry: ImageEntry) -> Hashable:
     """A cache key for an image's pixels and its valid mask."""
-    return entry.key, entry.get_edits("exclusion")
+    return entry.content_key, entry.get_edits("exclusion")
 
 
 def get_image_key(snapshot: Snapshot, entry: ImageEntry) -> Hashable:
@@ -67,10 +67,11 @@ class ImageCache:
 
     def read_original(self, entry: ImageEntry, depth: Depth | None = None) -> Micrograph:
         """`depth` is that of a model's training images."""
-        image = self._images.get((entry.key, entry.ref), lambda: read_micrograph(entry.ref))
+        image = self._images.get((entry.content_key, entry.ref), lambda: read_micrograph(entry.ref))
         if depth is None or depth == get_depth(image):
             return image
-        return self._images.get((entry.key, entry.ref, depth), lambda: read_micrograph(entry.ref, usual_depth=depth))
+        key = entry.content_key, entry.ref, depth
+        return self._images.get(key, lambda: read_micrograph(entry.ref, usual_depth=depth))
 
     def load_field(self, snapshot: Snapshot, entry: ImageEntry, definition: AnalysisDefinition) -> Micrograph:
         """The image as the pipeline's loader gives it. Definitions that read alike share it, and its pixels."""
@@ -103,11 +104,18 @@ class ImageCache:
             get_image_key(snapshot, entry), lambda: self.load_image(snapshot, entry).pixel_size_um
         )
 
+    def find_pixel_size(self, snapshot: Snapshot, entry: ImageEntry) -> float | None:
+        """Like `get_pixel_size`, but None for a file that cannot be read."""
+        try:
+            return self.get_pixel_size(snapshot, entry)
+        except NitalError:
+            return None
+
     def read_shape(self, entry: ImageEntry) -> tuple[int, int] | None:
         """None for a file that cannot be read."""
         if entry.key not in self._shapes:
             try:
-                image = self._images.peek((entry.key, entry.ref)) or read_micrograph(entry.ref)
+                image = self._images.peek((entry.content_key, entry.ref)) or read_micrograph(entry.ref)
             except NitalError:
                 return None
             self._shapes[entry.key] = image.shape

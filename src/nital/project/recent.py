@@ -8,8 +8,10 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from nital.errors import NitalError
 from nital.io.atomic import write_bytes
+from nital.project.catalog import DATA_DIRECTORY_NAME, read_record
+from nital.project.records import ProjectSettings
 
-_MAX_PROJECTS = 12
+_MAX_PROJECTS = 200
 
 
 class RecentProject(BaseModel):
@@ -36,3 +38,17 @@ def add_recent_project(path: Path, directory: Path, port: int) -> None:
     newest = RecentProject(directory=directory, opened=datetime.datetime.now(), port=port)
     with suppress(NitalError, ValueError):  # a read-only home or a path that is not UTF-8 must not stop the app
         write_bytes(path, _ADAPTER.dump_json([newest, *others][:_MAX_PROJECTS], indent=1))
+
+
+def describe_project(directory: Path) -> dict[str, str]:
+    """What a person would search for: its name, and the customer, order, heat and certificate numbers."""
+    try:
+        settings = read_record(directory / DATA_DIRECTORY_NAME / "project.json", ProjectSettings)
+    except NitalError, OSError:
+        settings = ProjectSettings()
+    order = settings.order
+    details = {"": order.customer, "order ": order.order, "heat ": order.heat}
+    parts = [prefix + text for prefix, text in details.items() if text]
+    numbers = dict.fromkeys(filter(None, [*settings.certificate_numbers, order.number]))
+    parts += [f"certificate {', '.join(numbers)}"] * bool(numbers)
+    return {"name": settings.name or directory.name, "details": " · ".join(parts)}

@@ -1,6 +1,6 @@
 """A project's saved recipes, each beside the models that it names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -8,8 +8,11 @@ from typing import Any
 from nital.errors import NitalError
 from nital.io.names import check_file_name
 from nital.project.catalog import read_file_status
-from nital.runs.recipe import Recipe, load_recipes
-from nital.text import format_count
+from nital.project.options import format_name
+from nital.project.records import ProjectSettings
+from nital.results.limits import Limit
+from nital.runs.recipe import Recipe, is_path_option, load_recipes
+from nital.text import format_name_list
 
 RECIPES_DIRECTORY_NAME = "recipes"
 RECIPE_SUFFIXES = (".toml", ".nital")
@@ -38,18 +41,51 @@ def load_project_recipes(directory: Path, name: str) -> list[Recipe]:
     return recipes
 
 
-def describe_recipe(path: Path) -> dict[str, Any]:
-    """Its name, a line about its content, and the names of its files in the same directory."""
-    return _describe_recipe(path, read_file_status(path))
+def describe_recipe(path: Path, settings: ProjectSettings | None) -> dict[str, Any]:
+    """Its name, a line about its content, the names of its files beside it, and its conflicts with `settings`."""
+    description = {"name": path.stem, "files": [path.name], "conflicts": [], "pixel_size_um": None}
+    try:
+        recipes = _load_cached(path, read_file_status(path))
+    except NitalError as error:
+        return description | {"description": str(error)}
+    kinds = ", ".join(recipe.kind for recipe in recipes).capitalize()
+    models = {file.name: None for recipe in recipes for file in recipe.list_paths() if file.parent == path.parent}
+    limits = [f"{name} {_format_limit(limit)}" for recipe in recipes for name, limit in recipe.limits.items()]
+    return description | {
+        "description": f"{kinds}; {format_name_list(limits) or 'no limits'}",
+        "files": [path.name, *models],
+        "conflicts": list_conflicts(recipes, settings) if settings else [],
+        "pixel_size_um": recipes[0].reading.pixel_size_um,
+    }
+
+
+def list_conflicts(recipes: Sequence[Recipe], settings: ProjectSettings) -> list[str]:
+    """One sentence for each limit and option that is set in the project's panels, and is another in the recipes."""
+    conflicts = []
+    for recipe in recipes:
+        for name, limit in settings.limits.get(recipe.kind, {}).items():
+            if (stored := recipe.limits.get(name)) != limit:
+                found = _format_limit(stored) if stored else "none"
+                conflicts.append(f"The limit on {name} is {_format_limit(limit)} here, and {found} in the recipe.")
+        paths = {name for _, name, field in recipe.iter_options() if is_path_option(field)}
+        for name, value in settings.options.get(recipe.kind, {}).items():
+            if name not in paths and not _has_value(recipe, name, value):
+                conflicts.append(f"The option {format_name(name)} is not the recipe's.")
+    return conflicts
+
+
+def _has_value(recipe: Recipe, name: str, value: Any) -> bool:
+    try:
+        return recipe.merge(**{name: value}).to_dict() == recipe.to_dict()
+    except NitalError:
+        return False
+
+
+def _format_limit(limit: Limit) -> str:
+    ends = [f"{sign} {end:g}" for sign, end in (("≥", limit.min), ("≤", limit.max)) if end is not None]
+    return " and ".join(ends) or f"= {' or '.join(limit.allowed or ())}"
 
 
 @lru_cache(256)
-def _describe_recipe(path: Path, _status: object) -> dict[str, Any]:
-    try:
-        recipes = load_recipes(path)
-    except NitalError as error:
-        return {"name": path.stem, "description": str(error), "files": [path.name]}
-    kinds = ", ".join(recipe.kind for recipe in recipes).capitalize()
-    models = {file.name: None for recipe in recipes for file in recipe.list_paths() if file.parent == path.parent}
-    description = f"{kinds}; {format_count(sum(len(recipe.limits) for recipe in recipes), 'limit')}"
-    return {"name": path.stem, "description": description, "files": [path.name, *models]}
+def _load_cached(path: Path, _status: object) -> list[Recipe]:
+    return load_recipes(path)

@@ -58,8 +58,11 @@ class Edit(Settings):
 
 
 class Scale(Settings):
+    """`bar_image_shape` is the rows and columns of the image on whose scale bar it was measured."""
+
     pixel_size_um: float = Field(ge=1e-6, le=1e4)
     source: str = Field(default="typed in", max_length=200)
+    bar_image_shape: tuple[int, int] | None = None
 
 
 class ImageRecord(Settings):
@@ -82,6 +85,7 @@ class ImageRecord(Settings):
     edits: tuple[Edit, ...] = ()
     change_ids: tuple[str, ...] = ()
     is_notice_dismissed: bool = False
+    is_removed: bool = False
 
 
 class PhaseClass(Settings):
@@ -102,10 +106,12 @@ class Order(Settings):
 class ProjectSettings(Settings):
     """`scale` is the default for images that have none. `options` and `limits` are by analysis, as in a recipe.
 
-    Class ids are never reused, so that the strokes of a removed class cannot pass to a new one.
+    Class ids are never reused, so that the strokes of a removed class cannot pass to a new one. `pages` are those
+    that were chosen from a file of many images, by the file's SHA-256.
     """
 
     format_version: Literal[2] = 2
+    name: Name | None = None
     classes: tuple[PhaseClass, ...] = Field(
         default_factory=lambda: (PhaseClass(id=1, name="Phase 1"), PhaseClass(id=2, name="Phase 2"))
     )
@@ -120,6 +126,8 @@ class ProjectSettings(Settings):
     order: Order = Field(default_factory=Order)
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)
     limits: dict[str, dict[str, Limit]] = Field(default_factory=dict)
+    certificate_numbers: tuple[str, ...] = ()
+    pages: dict[str, tuple[int, ...]] = Field(default_factory=dict)
 
     @field_validator("classes")
     @classmethod

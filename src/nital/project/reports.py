@@ -11,18 +11,20 @@ from typing import Any, NamedTuple
 
 from nital.errors import NitalError
 from nital.io.discovery import ImageRef
+from nital.io.reading import read_micrograph
+from nital.progress import track_progress
 from nital.project.adjustments import build_adjustment
-from nital.project.catalog import Snapshot
+from nital.project.catalog import ImageEntry, Snapshot
 from nital.project.live import LivePipeline
 from nital.project.recipes import attach_models
 from nital.project.store import Project
 from nital.project.upload import find_unused_path
 from nital.report.certificate import write_certificate
 from nital.report.formatting import format_specimen
-from nital.results.limits import get_worst_verdict
+from nital.results.limits import get_worst_verdict, resolve_limits
 from nital.results.schema import RunResult, Verdict
 from nital.runs.definition import AnalysisDefinition
-from nital.runs.fields import Adjustment
+from nital.runs.fields import Adjustment, load_image
 from nital.runs.recipe import Recipe
 from nital.runs.run import run_definition
 from nital.text import format_name_list
@@ -56,7 +58,10 @@ class RunSummary:
 
 @dataclass(frozen=True)
 class Report:
-    """The runs that were started together. `certificate` is a path within the results directory."""
+    """The runs that were started together. `certificate` is a path within the results directory.
+
+    The certificate is written last. Without one, a run may be missing, so there is no `verdict`.
+    """
 
     finished: str
     certificate: str | None
@@ -71,6 +76,8 @@ def run_procedures(
     pipeline: LivePipeline,
 ) -> list[Path]:
     """Run each on every image and write one certificate. Returns the output directories; a failure removes them."""
+    for procedure in procedures:
+        _check_procedure(snapshot, procedure, pipeline)
     project.acquire_write_lock()
     root, start = project.data_directory / RESULTS_DIRECTORY_NAME, datetime.datetime.now()
     times = (f"{start + datetime.timedelta(seconds=offset):{_TIME_FORMAT}}" for offset in count())
@@ -100,6 +107,30 @@ def run_procedures(
     return directories
 
 
+def _check_procedure(snapshot: Snapshot, procedure: Procedure, pipeline: LivePipeline) -> None:
+    """Raise before any work if a limit names no quantity, or if a result would be missing for want of a scale.
+
+    A panel asks for the scale itself, so its run needs one only for a limit. A recipe needs one for any main result.
+    """
+    recipe = procedure.recipe
+    quantities = (procedure.live_definition or pipeline.build_definition(recipe)).quantities
+    limits = resolve_limits(quantities, recipe.limits)
+    required = [q for q in quantities if q.name in limits or (q.headline and not procedure.live_definition)]
+    if not (scaled := [q.label for q in required if q.needs_scale]) or recipe.reading.pixel_size_um:
+        return
+
+    def lacks_scale(entry: ImageEntry) -> bool:
+        try:
+            image = load_image(read_micrograph, entry.ref, recipe.reading, build_adjustment(snapshot, entry))
+        except NitalError:
+            return False  # the run names it with its cause
+        return not image.pixel_size_um
+
+    entries = track_progress([entry for entry in snapshot.list_fields(recipe.kind) if not entry.scale], "Scales")
+    if unscaled := [entry.ref.id for entry in entries if lacks_scale(entry)]:
+        raise NitalError(f"Set the scale first: {scaled[0]} needs one, and {format_name_list(unscaled)} has none.")
+
+
 def _describe_sample(snapshot: Snapshot, kind: str) -> dict[str, str]:
     """The report's details. Its notes name the images that were left out of this analysis."""
     sample = snapshot.settings.sample.model_dump(exclude_none=True)
@@ -122,7 +153,9 @@ def list_reports(project: Project) -> list[Report]:
             certificates = (f"{run.directory}/{CERTIFICATE_NAME}" for run in runs)
             finished = f"{datetime.datetime.fromtimestamp(max(times.values())):%Y-%m-%d %H:%M}"
             certificate = next((name for name in certificates if (root / name).exists()), None)
-            reports.append(Report(finished, certificate, get_worst_verdict(run.verdict for run in runs), runs))
+            is_complete = certificate and len(runs) == len(times)
+            verdict = get_worst_verdict(run.verdict for run in runs) if is_complete else None
+            reports.append(Report(finished, certificate, verdict, runs))
         if sum(len(report.runs) for report in reports) >= _MAX_LISTED_RUNS:
             break
     return reports

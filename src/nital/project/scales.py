@@ -6,8 +6,10 @@ from functools import lru_cache
 from typing import Literal
 
 from nital.errors import NitalError
+from nital.io.bars.find import find_bars
 from nital.io.calibration import scale as calibration
 from nital.io.calibration.units import parse_length_um
+from nital.io.depth import split_samples
 from nital.io.discovery import ImageRef
 from nital.io.formats.detect import read_plane
 from nital.io.options import ReadOptions
@@ -21,13 +23,35 @@ SAMPLE_SCALE_SOURCE = "simulated"
 _MIN_BAR_PX = 5
 
 
-def measure_scale_bar(length: str, start: Sequence[float], end: Sequence[float]) -> Scale:
-    """`length` is as printed at the bar, such as "200 µm". `start` and `end` are its ends as (x, y)."""
+def measure_scale_bar(
+    length: str, start: Sequence[float], end: Sequence[float], shape: tuple[int, int] | None = None
+) -> Scale:
+    """`length` is as printed at the bar, such as "200 µm". `start` and `end` are its ends in an image of `shape`."""
     length_um, length_px = parse_length_um(length), math.dist(start, end)
     if length_px < _MIN_BAR_PX:
         raise NitalError("The two clicks are too close together. Click each end of the scale bar.")
     source = f"two clicks on a scale bar, {length_um:g} µm over {length_px:.1f} px"
-    return Scale(pixel_size_um=float(f"{length_um / length_px:.6g}"), source=source)
+    return Scale(pixel_size_um=float(f"{length_um / length_px:.6g}"), source=source, bar_image_shape=shape)
+
+
+def is_transferable(scale: Scale, entry: ImageEntry) -> bool:
+    """Whether a scale that was set on another image may serve this one.
+
+    Another size of image means another camera or binning, and a bar of its own may show another magnification.
+    """
+    return scale.bar_image_shape is None or _read_shape_without_bar(entry.ref, entry.key) == scale.bar_image_shape
+
+
+@lru_cache(4096)
+def _read_shape_without_bar(ref: ImageRef, _key: str) -> tuple[int, ...] | None:
+    """None for an image that shows a scale bar or an info bar, or cannot be read."""
+    try:
+        plane = read_plane(ref.path, ref.page)
+        pixels, _ = split_samples(plane)
+        bars = find_bars(pixels, plane.calibration.info_bar_rows, needs_length=True)
+    except NitalError:
+        return None
+    return None if bars.excluded else tuple(pixels.shape[:2])
 
 
 def get_objective_scale(name: str, shapes: Sequence[tuple[int, int]]) -> Scale:
@@ -38,7 +62,7 @@ def get_objective_scale(name: str, shapes: Sequence[tuple[int, int]]) -> Scale:
 
 
 def get_default_scale(snapshot: Snapshot, entry: ImageEntry) -> calibration.Scale | None:
-    if not (scale := snapshot.settings.scale):
+    if not (scale := snapshot.settings.scale) or not is_transferable(scale, entry):
         return None
     if scale.source == SAMPLE_SCALE_SOURCE:
         return calibration.Scale(scale.pixel_size_um, scale.source) if is_legacy_sample(snapshot, entry) else None

@@ -1,17 +1,19 @@
 """An open project, with every operation that a front end can request."""
 
 import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from nital.cache import LRUCache
 from nital.errors import NitalError
 from nital.io.names import check_file_name
 from nital.limits import MAX_WHOLE_PIXELS
 from nital.project.adjustments import get_edit_sources
 from nital.project.background import Task, Worker
-from nital.project.catalog import ImageEntry, Snapshot
+from nital.project.catalog import DATA_DIRECTORY_NAME, ImageEntry, Snapshot
 from nital.project.display import TileRenderer
 from nital.project.drawing import draw_exclusions
 from nital.project.grade_view import GradeViewer
@@ -22,18 +24,21 @@ from nital.project.live import LiveField, LivePipeline
 from nital.project.options import build_recipe, is_trained_here, list_trained_models
 from nital.project.overlays import encode_overlay
 from nital.project.phase_view import PhaseViewer
-from nital.project.recipes import RECIPES_DIRECTORY_NAME, attach_models, load_project_recipes
+from nital.project.recipes import RECIPES_DIRECTORY_NAME, attach_models, list_conflicts, load_project_recipes
 from nital.project.records import BUILT_IN_KINDS, CLICK_KINDS, Edit, ImageRecord, ProjectSettings, Scale
 from nital.project.reports import Procedure, run_procedures
-from nital.project.scales import ScaleScope
-from nital.project.store import DATA_DIRECTORY_NAME, Project
+from nital.project.scales import ScaleScope, is_transferable
+from nital.project.store import Project
 from nital.project.survey import SpecimenSurvey, list_unmatched_limits
 from nital.project.trainers import GradeTrainer, PhaseTrainer, Trainer
 from nital.project.training_files import TrainingFiles
+from nital.project.upload import Batch
 from nital.project.views import SpecimenView, View, build_object_table, build_view, find_object_row
+from nital.project.watcher import SETTLE_TIME_S
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.recipe import load_recipes, save_recipes
 from nital.runs.registry import get_definition
+from nital.text import format_name_list
 
 _EXPORT_DELAY_S = 0.7
 _EXPORT_TIMEOUT_S = 60
@@ -43,9 +48,14 @@ class ProjectService:
     """With `fixed_recipe`, only that recipe can be run. `client_id` selects an undo history."""
 
     def __init__(
-        self, directory: str | Path, fixed_recipe: Path | None = None, lock_directory: Path | None = None
+        self,
+        directory: str | Path,
+        fixed_recipe: Path | None = None,
+        lock_directory: Path | None = None,
+        is_watched: bool = False,
     ) -> None:
-        self.project, self.images = Project(directory, lock_directory), ImageCache()
+        self.project, self.images = Project(directory, lock_directory, is_watched), ImageCache()
+        self.upload_batches: LRUCache[Batch] = LRUCache(8)
         self.fixed_recipe = fixed_recipe
         if fixed_recipe:
             load_recipes(fixed_recipe)
@@ -103,7 +113,8 @@ class ProjectService:
         sources = list_trained_models(snapshot.settings, kind)
         models = {option: self.trainers[source].get_model(snapshot) for option, source in sources.items()}
         if None in models.values():
-            return self.survey.get_stale_summary(kind)
+            has_failed = any(self.trainers[source].has_failed() for source in sources.values())
+            return [] if has_failed else self.survey.get_stale_summary(kind)
         return self.survey.summarise(self.pipeline.get_definition(snapshot, kind, models), snapshot, self._viewed_key)
 
     def add_edit(self, key: str, edit: Edit, client_id: str = "", change_id: str | None = None) -> None:
@@ -131,14 +142,36 @@ class ProjectService:
         with self._record_step(client_id):
             self.project.update_record(key, lambda record: {"edits": [e for e in record.edits if not is_cleared(e)]})
 
-    def set_scale(self, key: str, scale: Scale | None, scope: ScaleScope = "image", client_id: str = "") -> None:
-        """With the scope "default" and no `scale`, only the project's default is removed."""
-        keys = list(self.project.snapshot.images) if scope == "all" else [key] if scale or scope == "image" else []
+    def set_scale(self, key: str, scale: Scale | None, scope: ScaleScope = "image", client_id: str = "") -> list[str]:
+        """Returns the ids of the images in `scope` that a scale bar's scale may not serve.
+
+        With the scope "default" and no `scale`, only the project's default is removed. On an operator's page, a scale
+        for more than one image is that of the whole order, also of images that are added later.
+        """
+        is_order_scale = self.fixed_recipe is not None and scope != "image"
+        scope = "all" if is_order_scale else scope
+        others = [entry for entry in self.project.snapshot.images.values() if scope != "image" and entry.key != key]
+        refused = [entry for entry in others if scale and not is_transferable(scale, entry)]
+        keys = [key] if scale or scope != "default" else []
+        keys += [entry.key for entry in others if scope == "all" and entry not in refused]
         with self._record_step(client_id):
-            if scope == "default":
+            if scope == "default" or is_order_scale:
                 self.project.update_settings(lambda settings: settings.copy_with(scale=scale))
             for target in keys:
                 self.project.update_record(target, lambda _: {"scale": scale})
+        find_pixel_size = partial(self.images.find_pixel_size, self.project.snapshot)
+        return [entry.ref.id for entry in refused if scope == "all" or not find_pixel_size(entry)]
+
+    def set_removed(self, keys: Sequence[str], is_removed: bool, client_id: str = "") -> None:
+        """Take these images out of the project, or put them back. Their files and edits stay."""
+        with self._record_step(client_id):
+            for key in keys:
+                self.project.update_record(key, lambda _: {"is_removed": is_removed})
+
+    def choose_pages(self, key: str, pages: Sequence[int], client_id: str = "") -> None:
+        """Which images of the file that holds the image `key` belong to the project."""
+        choice = {self.project.identify_image(key).sha256: pages}
+        self.update_settings(lambda settings: settings.copy_with(pages=settings.pages | choice), client_id)
 
     def set_specimens(self, names: Mapping[str, str | None], client_id: str = "") -> None:
         """`names` is by image key. None returns an image to the specimen of its directory."""
@@ -165,7 +198,7 @@ class ProjectService:
                 build_recipe(settings, kind, self.recipes_directory)
             return settings
 
-        if patch.keys() <= {"sample", "order"}:  # a text field has its own undo
+        if patch.keys() <= {"name", "sample", "order"}:  # a text field has its own undo
             self.project.update_settings(update)
         else:
             self.update_settings(update, client_id)
@@ -199,8 +232,19 @@ class ProjectService:
     def refresh(self) -> None:
         """Scan for new, moved and changed images, and update the training files that are out of date."""
         self.project.refresh()
+        if self._list_pending_files():
+            time.sleep(SETTLE_TIME_S)
+            self.project.refresh()
         self.survey.retry_failed()
         self._handle_change()
+
+    def poll_directory(self) -> None:
+        """Take over from an app that has stopped, and scan the directory if a file in it has changed."""
+        if self.project.is_read_only:
+            self.project.reserve_write_lock()
+        if self.project.watcher and self.project.watcher.has_changes():
+            with suppress(NitalError):  # the next request that needs the directory reports the cause
+                self.project.refresh()
 
     def save_recipe(self, name: str, kinds: Sequence[str], pixel_size_um: float | None = None) -> Task[list[Path]]:
         """Writes NAME.toml, and its models once they are trained. `pixel_size_um` fixes the recipe's scale."""
@@ -231,9 +275,14 @@ class ProjectService:
         """Measure every image as the project stands. The task's result is the output directories."""
         return self._start_run(lambda: self._run_procedures(list(map(self._wait_for_procedure, kinds))))
 
-    def run_recipe(self, name: str) -> Task[list[Path]]:
+    def run_recipe(self, name: str, overrides_panel: bool = False) -> Task[list[Path]]:
+        """A recipe that contradicts the project's own limits or options is run only with `overrides_panel`."""
         fixed = self.fixed_recipe
         recipes = load_recipes(fixed) if fixed else load_project_recipes(self.recipes_directory, name)
+        if not (fixed or overrides_panel) and (conflicts := list_conflicts(recipes, self.project.snapshot.settings)):
+            raise NitalError(f"The recipe {name} differs from this project's settings. {' '.join(conflicts)}")
+        if fixed and (scale := self.project.snapshot.settings.scale) and not scale.bar_image_shape:
+            recipes = [recipe.merge(reading={"pixel_size_um": scale.pixel_size_um}) for recipe in recipes]
         return self._start_run(lambda: self._run_procedures(list(map(Procedure, recipes))))
 
     def close(self) -> None:
@@ -306,10 +355,17 @@ class ProjectService:
         self.survey.worker.cancel()
         return run_procedures(self.project, self.project.snapshot, procedures, self.pipeline)
 
+    def _list_pending_files(self) -> list[Path]:
+        return self.project.watcher.list_pending() if self.project.watcher else []
+
     def _start_run(self, function: Callable[[], list[Path]]) -> Task[list[Path]]:
         if (task := self.runner.task) and not task.end_event.is_set():
             raise NitalError("A run is still going. Wait for it, or cancel it.")
         self.refresh()
+        if pending := self._list_pending_files():
+            raise NitalError(f"{format_name_list(path.name for path in pending)} is still being written. Try again.")
+        if undecided := self.project.snapshot.undecided_files:
+            raise NitalError(f"Choose which images of {format_name_list(path.name for path in undecided)} to measure.")
         if not self.project.snapshot.images:
             raise NitalError("There are no images yet. Drop some onto the page.")
         return self.runner.submit(object(), function)

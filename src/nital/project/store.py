@@ -1,5 +1,6 @@
 """A project on disk. Each change is written atomically before it shows in memory. Opening writes nothing."""
 
+import os
 import threading
 import uuid
 from collections import defaultdict
@@ -13,6 +14,7 @@ from nital.errors import NitalError
 from nital.io.atomic import write_text
 from nital.io.discovery import OUTPUT_MARKER, iter_image_files
 from nital.project.catalog import (
+    DATA_DIRECTORY_NAME,
     ImageEntry,
     Snapshot,
     create_missing_entry,
@@ -25,18 +27,22 @@ from nital.project.catalog import (
 from nital.project.history import Change, Direction, History, revert_value
 from nital.project.locking import SaveError, WriteLock
 from nital.project.records import ImageRecord, ProjectSettings
+from nital.project.watcher import DirectoryWatcher
 
-DATA_DIRECTORY_NAME = "nital"
 _CHANGE_ID_COUNT = 8
-_UNDOABLE_FIELDS = {"scale", "specimen", "skipped_analyses", "edits"}
+_UNDOABLE_FIELDS = {"scale", "specimen", "skipped_analyses", "edits", "is_removed"}
 
 
 class Project:
     """`snapshot` is the current state, and `revision` increases with each change to it."""
 
-    def __init__(self, directory: str | Path, lock_directory: Path | None = None) -> None:
-        """A `directory` that does not exist is created when images are added. See `WriteLock` for `lock_directory`."""
-        self.directory = Path(directory).absolute()
+    def __init__(self, directory: str | Path, lock_directory: Path | None = None, is_watched: bool = False) -> None:
+        """A `directory` that does not exist is created when images are added. See `WriteLock` for `lock_directory`.
+
+        With `is_watched`, files that another program may still be writing are not listed.
+        """
+        self.directory = Path(os.path.normpath(Path(directory).absolute()))
+        self.watcher = DirectoryWatcher(self.directory) if is_watched else None
         self.data_directory = self.directory / DATA_DIRECTORY_NAME
         if self.data_directory.exists() and not self._owns_data_directory():
             raise NitalError(f"nital keeps its work in {self.data_directory}, but that holds other files. Rename it.")
@@ -58,9 +64,8 @@ class Project:
         with self._mutex:
             if self.snapshot.images and not self.directory.is_dir():
                 return
-            scanned = scan_directory(
-                self.directory, self.data_directory / "edits", self._read_settings(), self.snapshot
-            )
+            is_complete = self.watcher.is_complete if self.watcher else lambda _: True
+            scanned = scan_directory(self.directory, self._read_settings(), self.snapshot, is_complete)
             self.revision += _get_content(scanned) != _get_content(self.snapshot)
             self.snapshot = scanned
             for entry in scanned.images.values() if self._write_lock.is_held else ():
@@ -76,12 +81,12 @@ class Project:
 
     def get_entry(self, key: str) -> ImageEntry:
         """Like `get_image`, but also for an image that has gone missing."""
-        entry = self.snapshot.images.get(key)
+        entry = self.snapshot.images.get(key) or self.snapshot.hidden.get(key)
         if entry and read_file_status(entry.ref.path) == entry.status:
             return entry
         self._check_directory()
         self.refresh()
-        if not (entry := self.snapshot.images.get(key) or self.snapshot.missing.get(key)):
+        if not (entry := self.snapshot.find_entry(key)):
             raise NitalError("That image has been moved or changed. Choose it again from the list.")
         return entry
 
@@ -134,6 +139,8 @@ class Project:
                 _write_json(self.data_directory / "project.json", after.model_dump_json(indent=1))
                 self.snapshot, self.revision = replace(self.snapshot, settings=after), self.revision + 1
                 self._record_change(Change(None, before.model_dump(), after.model_dump()))
+                if after.pages != before.pages:
+                    self.refresh()
 
     def update_record(
         self, key: str, update: Callable[[ImageRecord], dict[str, Any]], change_id: str | None = None
@@ -148,6 +155,8 @@ class Project:
                 self._write_record(self.get_entry(key), after.model_copy(update={"change_ids": change_ids}))
                 fields = [{name: getattr(record, name) for name in _UNDOABLE_FIELDS} for record in (before, after)]
                 self._record_change(Change(key, *fields))
+                if after.is_removed != before.is_removed:
+                    self.refresh()
 
     def revert_step(self, direction: Direction, client_id: str = "") -> list[Change]:
         """Undo or redo this client's last step, and return its changes."""
@@ -226,7 +235,7 @@ class Project:
 
         if change.key is None:
             self.update_settings(revert_settings)
-        elif change.key in self.snapshot.images or change.key in self.snapshot.missing:
+        elif self.snapshot.find_entry(change.key):
             self.update_record(change.key, revert_record)
 
     def _write_record(self, entry: ImageEntry, record: ImageRecord) -> None:
@@ -248,5 +257,5 @@ def _write_json(path: Path, text: str) -> None:
 
 
 def _get_content(snapshot: Snapshot) -> object:
-    images = [(key, entry.ref, entry.record_path and entry.record) for key, entry in snapshot.images.items()]
-    return snapshot.settings, snapshot.read_errors, images, list(snapshot.missing)
+    images = [(entry.content_key, entry.ref, entry.record_path and entry.record) for entry in snapshot.images.values()]
+    return snapshot.settings, snapshot.read_errors, images, list(snapshot.missing), list(snapshot.hidden)

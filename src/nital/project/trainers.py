@@ -14,13 +14,13 @@ from nital.io.training_images import make_common_depth_reader
 from nital.progress import report_progress
 from nital.project.adjustments import build_adjustment
 from nital.project.background import Task, Worker
-from nital.project.catalog import ImageEntry, Snapshot
+from nital.project.catalog import DATA_DIRECTORY_NAME, ImageEntry, Snapshot
 from nital.project.drawing import draw_strokes, find_labelled_classes
 from nital.project.grain_examples import GrainLabeller
 from nital.project.images import ImageCache, get_image_key
 from nital.project.live import LivePipeline
 from nital.project.records import CLICK_KINDS
-from nital.project.store import DATA_DIRECTORY_NAME, Project
+from nital.project.store import Project
 from nital.project.training_files import TrainingFiles
 from nital.segmentation.examples import Example, LazyExamples
 from nital.segmentation.phase_model import PhaseModel
@@ -88,6 +88,9 @@ class Trainer[Model](ABC):
                 if task.result is None:
                     raise NitalError(task.error)
                 return task.result
+
+    def has_failed(self) -> bool:
+        return bool(self.worker.task and self.worker.task.error)
 
     def cancel_if_stale(self) -> None:
         if (task := self.worker.task) and task.key != self.get_key(self._project.snapshot):
@@ -184,7 +187,8 @@ class GradeTrainer(Trainer[GradeModel]):
         self._pipeline, self._labeller, self._files = pipeline, labeller, files
 
     def get_missing_input(self, snapshot: Snapshot) -> str | None:
-        return None if all(map(snapshot.find_edited, CLICK_KINDS)) else "Click at least one good and one bad grain."
+        kinds = {kind for entry in snapshot.images.values() for kind in self._labeller.peek_kinds(snapshot, entry)}
+        return None if len(kinds) == len(CLICK_KINDS) else "Click at least one good and one bad grain."
 
     def get_key(self, snapshot: Snapshot) -> Hashable:
         images = tuple(self._labeller.get_key(snapshot, entry) for entry in snapshot.find_edited(*CLICK_KINDS))

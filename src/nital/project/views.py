@@ -1,5 +1,6 @@
 """The pipeline's results in the form that the page shows."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -23,6 +24,7 @@ from nital.runs.label_edits import get_origin
 from nital.settings import Record
 
 _LINE_TOOLS = "split", "merge"  # strokes whose radius has no effect
+_ALERT_TEXT = "unlike the training"
 
 
 class Score(Record):
@@ -76,7 +78,8 @@ class View(Record):
     `source` is "final" where the figures are those of a run, and "preview" where a quick model made them. `window` is
     the x, y, width and height that the figures and the PNG `overlay` cover. `hints` are the (x, y) most worth labelling
     next, and `command` trains the same model from within the project's directory. `examples` are the good and bad
-    clicks that count, and `example_counts` their numbers by image key.
+    clicks that count, and `example_counts` their numbers by image key. `missing_input` says what to do before a model
+    can be trained, and `alert` why the figures may be far off.
     """
 
     model_config = ConfigDict(ser_json_bytes="base64")
@@ -89,6 +92,8 @@ class View(Record):
     legend: Sequence[dict[str, str]] = ()
     charts: Sequence[Chart] = ()
     cause: str | None = None
+    missing_input: str | None = None
+    alert: str | None = None
     needs_scale: bool = False
     has_objects: bool = False
     tools: Sequence[ToolSpec] = ()
@@ -159,13 +164,16 @@ def build_view(field: LiveField, result: ImageResult, measurement: Measurement, 
     definition, rows = field.definition, build_rows(field.definition.quantities, result.estimates)
     shown_colours = {row.colour for row in rows if row.is_headline}
     legend = [{"label": label, "colour": to_css(colour)} for label, colour in measurement.overlay.legend]
-    lacks_scale = not result.pixel_size_um and any(
-        quantity.needs_scale and quantity.headline for quantity in definition.quantities
-    )
+    if result.cause:  # a scale helps only if its absence is the cause
+        lacks_scale = not result.pixel_size_um and bool(re.search(r"--pixel-size|(the|a|no) scale\b", result.cause))
+    else:
+        lacks_scale = not result.pixel_size_um and any(q.needs_scale and q.headline for q in definition.quantities)
     causes = [estimate.cause for estimate in result.estimates.values() if not lacks_scale]
     # The advice in NO_SCALE names command-line options; the page has buttons for it.
     notes = [note for note in (*result.warnings, *causes) if note not in (None, NO_SCALE, result.cause)]
+    alert = next((note for note in notes if note and _ALERT_TEXT in note), None)
     defaults: dict[str, Any] = {
+        "alert": alert,
         "source": "final",
         "window": get_window_box(field.window),
         "rows": rows,
@@ -175,7 +183,7 @@ def build_view(field: LiveField, result: ImageResult, measurement: Measurement, 
         "needs_scale": lacks_scale,
         "has_objects": "x_px" in measurement.objects,
         "tools": describe_tools(definition.tools, definition.kind),
-        "notes": list(map(replace_option_names, dict.fromkeys(filter(None, notes)))),
+        "notes": list(map(replace_option_names, dict.fromkeys(note for note in notes if note and note != alert))),
     }
     return View(**defaults | values)
 

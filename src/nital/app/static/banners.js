@@ -6,6 +6,7 @@ import { openDialog } from "./dialog.js";
 import { createLink, getElement, h, render } from "./dom.js";
 import { formatCount } from "./format.js";
 import { downloadChanges, removeChange } from "./outbox.js";
+import { openPagesDialog } from "./pages.js";
 import { state, updateState } from "./store.js";
 
 const MAX_LISTED_IMAGES = 4;
@@ -18,7 +19,15 @@ export function renderBanners() {
   const { project, status, pending, saveError, connection, dismissedErrors } = state;
   const unsavedCount = saveError ? pending.length : 0;
   const readErrors = project.read_errors.filter((text) => !dismissedErrors.includes(text));
-  const inputs = [unsavedCount, saveError, connection, project.is_read_only, project.missing, readErrors];
+  const inputs = [
+    unsavedCount,
+    saveError,
+    connection,
+    project.is_read_only,
+    project.missing,
+    readErrors,
+    project.stacks,
+  ];
   render(getElement("banners"), [inputs, status.export_error, status.wait_notice], () => [
     unsavedCount ? createUnsavedBanner() : createConnectionBanner(),
     project.is_read_only &&
@@ -32,6 +41,15 @@ export function renderBanners() {
         createLink("Dismiss", () => updateState({ dismissedErrors: [...state.dismissedErrors, text] })),
       ),
     ),
+    ...project.stacks
+      .filter((stack) => stack.is_undecided)
+      .map((stack) =>
+        createBanner(
+          "",
+          `${stack.id} holds ${stack.keys.length} images.`,
+          createLink("Choose which…", () => openPagesDialog(stack)),
+        ),
+      ),
     project.missing.length > 0 && createMissingBanner(),
     !!status.wait_notice && h("p", { class: "note transient" }, status.wait_notice),
   ]);

@@ -5,9 +5,9 @@ import { revertStep } from "./changes.js";
 import { openDialog } from "./dialog.js";
 import { createHint, createLink, getElement, h, render } from "./dom.js";
 import { createIcon } from "./icons.js";
-import { openProjectsDialog } from "./projects.js";
+import { openProjectsDialog, openRenameDialog } from "./projects.js";
 import { openShortcutsDialog } from "./shortcuts.js";
-import { selectTab, state } from "./store.js";
+import { isOutdated, selectTab, state } from "./store.js";
 
 const MAX_TABS = 5;
 /** Analyses that were opened in this page keep their tab. */
@@ -24,10 +24,20 @@ export function renderHeader() {
   const hasImages = project.images.length > 0;
   const canEdit = hasImages && !project.fixed_recipe;
   document.title = hasImages ? `${project.name} – nital` : "nital";
-  render(title, [project.directory, hasImages], () => [
+  render(title, [project.directory, project.name, hasImages], () => [
     h("img", { src: "icon.svg", width: 22, height: 22, alt: "" }),
     h("h1", {}, "nital"),
-    hasImages && h("span", { class: "directory", title: project.directory }, project.name),
+    hasImages &&
+      h(
+        "button",
+        {
+          class: "quiet directory",
+          title: `Rename\n${project.directory}`,
+          "aria-label": "Rename the project",
+          onclick: openRenameDialog,
+        },
+        h("span", { class: "name" }, project.name),
+      ),
     hasImages &&
       project.can_switch_project &&
       createLink(project.fixed_recipe ? "Next order…" : "Projects…", openProjectsDialog),
@@ -48,7 +58,7 @@ export function renderHeader() {
     createButton("redo", "Redo", "Ctrl+Y", project.can_redo, () => revertStep("redo")),
     createButton("help", "Shortcuts", "?", true, openShortcutsDialog),
   ]);
-  const idleText = project.is_read_only ? "Read-only" : "All saved";
+  const idleText = isOutdated() && !state.showsReport ? "Updating…" : project.is_read_only ? "Read-only" : "All saved";
   const text = state.activity || (state.saveError ? "Not saved" : pending.length ? "Saving…" : idleText);
   saveStatus.textContent = hasImages ? text : "";
 }

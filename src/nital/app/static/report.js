@@ -97,7 +97,7 @@ export function renderReport() {
   render(reports, project.reports, () => [
     h("h2", {}, "Certificates and reports"),
     project.reports.length
-      ? createHint(`Kept in ${project.name}/nital/results`)
+      ? createHint(`Kept in ${project.directory}/nital/results`)
       : h("p", { class: "soft" }, "None yet. Choose what to measure and run it: the certificate will appear here."),
     ...project.reports.map(createReport),
   ]);
@@ -164,7 +164,7 @@ function renderSpecimens() {
       h("h2", { class: "grow" }, "Specimens"),
       createLink("Add images…", chooseFiles),
       !!state.project.fixed_recipe && hasImage && createLink("Scale…", openScaleDialog),
-      createLink("Name and group…", openSpecimensDialog),
+      createLink("Name, group, remove…", openSpecimensDialog),
     ),
     h("p", { class: "soft" }, groups.join(", ")),
   ]);
@@ -179,7 +179,7 @@ function renderAction(recipe, analyses) {
     : `${task?.step || "Starting"}…`;
   if (task?.total) Object.assign(progressBar, { max: task.total, value: task.done });
   else progressBar.removeAttribute("value");
-  const onclick = () => sendChange("run", recipe ? { recipe } : { analyses });
+  const onclick = () => (recipe ? runRecipe(recipe) : sendChange("run", { analyses }));
   const disabled = !recipe && !analyses.length;
   render(action, [isTaskActive(task) || task, recipe, analyses, imageCount], () =>
     isTaskActive(task)
@@ -187,9 +187,22 @@ function renderAction(recipe, analyses) {
       : [
           h("button", { class: "primary", disabled, onclick }, `Run ${formatCount(imageCount, "image")}`),
           !!task?.error && h("p", { class: "note error", role: "alert" }, task.error),
+          !!task?.error?.startsWith("Set the scale") &&
+            h("button", { onclick: () => openScaleDialog() }, "Set the scale…"),
           task?.state === "cancelled" && createHint("Cancelled. No report was made."),
         ],
   );
+}
+
+/** @param {string} recipe */
+function runRecipe(recipe) {
+  const conflicts = state.project.recipes.find(({ name }) => name === recipe)?.conflicts ?? [];
+  if (!conflicts.length) return sendChange("run", { recipe });
+  const hint = createHint("To use this project’s settings, cancel and tick the analyses instead of the recipe.");
+  openDialog(`${recipe} differs from the panel`, [...conflicts.map((text) => h("p", { class: "note" }, text)), hint], {
+    label: "Use the recipe’s",
+    submit: () => submitChange("run", { recipe, overrides_panel: true }),
+  });
 }
 
 /** @param {Report} report @param {number} index */
@@ -203,6 +216,7 @@ function createReport({ finished, certificate, verdict, runs }, index) {
       { class: "row" },
       h("strong", {}, finished),
       !!verdict && h("span", { class: `tag ${verdict}` }, verdict),
+      !certificate && h("span", { class: "tag inconclusive", title: "There is no certificate" }, "incomplete"),
       h("span", { class: "grow" }),
       !!href && h("a", { class: index ? "button" : "button primary", href }, "Certificate (PDF)"),
     ),
@@ -226,6 +240,7 @@ function createRun({ directory, title, image_count: imageCount, lines, failed })
     ),
     lines.map(createHint),
     failed.map((line) => h("p", { class: "note error" }, line)),
+    failed.length > 0 && createHint("Add a file again under its name to replace it, or remove it under Specimens."),
   );
 }
 

@@ -4,7 +4,7 @@
 import { request } from "./api.js";
 import { sendChange, submitChange } from "./changes.js";
 import { createField, openDialog } from "./dialog.js";
-import { createHint, createLink, h } from "./dom.js";
+import { createHint, createLink, h, showToast } from "./dom.js";
 import { formatCount, formatSignificant, parseNumber } from "./format.js";
 import { selectTool, state, updateState } from "./store.js";
 
@@ -39,7 +39,10 @@ export function openScaleDialog(ends) {
   }
 
   // The preselected scope never changes a scale that another image already has.
-  const initialScope = image.pixel_size_um || defaultScale ? "image" : "default";
+  const ownScope = image.pixel_size_um || defaultScale ? "image" : "default";
+  // An operator sees no single image, so the scale is that of the order.
+  const initialScope = project.fixed_recipe ? "all" : ownScope;
+  const recipeSize = project.fixed_recipe && project.recipes[0].pixel_size_um;
   const replacing = defaultScale ? `, in place of ${formatPixelSize(defaultScale.pixel_size_um)}` : "";
   const scopes = Object.entries({
     image: "This image only",
@@ -56,7 +59,11 @@ export function openScaleDialog(ends) {
     const typed = objective.value ? { objective: objective.value } : { pixel_size_um: parseNumber(text) };
     const scale = ends ? { ends, length: /\d$/.test(text) ? text + unit.value : text } : typed;
     const scope = scopes.find(({ radio }) => radio.checked)?.radio.value;
-    await submitChange(path, { ...scale, scope, save_as: presetName.value.trim() || null });
+    const { unscaled = [] } = await submitChange(path, { ...scale, scope, save_as: presetName.value.trim() || null });
+    if (unscaled.length)
+      showToast(
+        `Not applied to ${formatCount(unscaled.length, "image")} of another size or with a bar of their own, such as ${unscaled[0]}.`,
+      );
     selectTool("");
   }
 
@@ -66,22 +73,27 @@ export function openScaleDialog(ends) {
     "Set the scale",
     [
       !!image.pixel_size_um && createHint(`Now ${formatPixelSize(image.pixel_size_um)} (${image.scale_source}).`),
+      !!recipeSize && createHint(`The recipe gives ${formatPixelSize(recipeSize)}. A scale typed here replaces that.`),
       ends
         ? h("div", { class: "fields" }, createField("Length printed at the bar", input), createField("Unit", unit))
         : createField("Pixel size, in µm per pixel", input),
       objectiveField,
-      h(
-        "div",
-        { role: "radiogroup", "aria-label": "Use it for" },
-        scopes.map(({ label, radio }) => h("label", { class: "row option" }, radio, label)),
-      ),
+      !project.fixed_recipe &&
+        h(
+          "div",
+          { role: "radiogroup", "aria-label": "Use it for" },
+          scopes.map(({ label, radio }) => h("label", { class: "row option" }, radio, label)),
+        ),
       h("details", {}, h("summary", {}, "Keep it as an objective preset"), createField("Preset name", presetName)),
       !ends &&
         h(
           "div",
           { class: "row wrap spread" },
           !state.showsReport && createAction("Click a scale bar instead", () => selectTool("scale")),
-          image.has_own_scale && createAction("Remove this scale", () => sendChange(path, { scope: "image" })),
+          image.has_own_scale &&
+            createAction("Remove this scale", () =>
+              sendChange(path, { scope: project.fixed_recipe ? "all" : "image" }),
+            ),
           defaultScale && createAction("Remove the default", () => sendChange(path, { scope: "default" })),
         ),
     ],

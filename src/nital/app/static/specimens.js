@@ -1,9 +1,10 @@
 // Grouping images into specimens.
 
 /** @import {ImageSummary} from "./types.js" */
-import { submitChange } from "./changes.js";
+import { sendChange, submitChange } from "./changes.js";
 import { createField, openDialog } from "./dialog.js";
 import { createHint, createLink, h } from "./dom.js";
+import { openPagesDialog } from "./pages.js";
 import { selectImage, state } from "./store.js";
 
 /** The images by specimen name, in the order of the gallery. */
@@ -41,6 +42,14 @@ export function openSpecimensDialog() {
     if (!name.value.trim() || !selected.length) return;
     for (const { checkbox, input } of selected) [input.value, checkbox.checked] = [name.value.trim(), false];
     name.value = "";
+  }
+  /** @param {string[]} keys @param {boolean} isRemoved */
+  async function setRemoved(keys, isRemoved) {
+    if (!keys.length) return;
+    await submit().catch(() => null);
+    await sendChange("removed", { keys, is_removed: isRemoved });
+    dialog.close();
+    if (state.project.images.length) openSpecimensDialog();
   }
   function submit() {
     assignName();
@@ -82,7 +91,24 @@ export function openSpecimensDialog() {
         "div",
         { class: "row small" },
         createLink("Tick all", () => rows.forEach(({ checkbox }) => (checkbox.checked = true))),
-        "Shift and a click ticks a range.",
+        h("span", { class: "grow" }, "Shift and a click ticks a range."),
+        createLink("Remove the ticked images", () =>
+          setRemoved(
+            rows.filter(({ checkbox }) => checkbox.checked).map(({ image }) => image.key),
+            true,
+          ),
+        ),
+      ),
+      ...state.project.removed.map(({ key, id }) =>
+        h(
+          "div",
+          { class: "row small spread" },
+          `Removed: ${id}`,
+          createLink("Restore", () => setRemoved([key], false), { "aria-label": `Restore ${id}` }),
+        ),
+      ),
+      ...state.project.stacks.map((stack) =>
+        createLink(`Choose the images of ${stack.id}…`, () => (dialog.close(), openPagesDialog(stack))),
       ),
     ],
     { label: "Save", submit },

@@ -81,6 +81,12 @@ export function getAnalysis(name = state.analysis) {
   return state.project.analyses.find((analysis) => analysis.name === name) ?? state.project.analyses[0];
 }
 
+/** What to do before the open analysis has a model. The view knows which clicks count. */
+export const getMissingInput = () => getAnalysis().missing_input ?? state.view?.missing_input ?? null;
+
+/** Whether the figures on screen are older than the last change. */
+export const isOutdated = () => state.pending.length > 0 || (state.isUpdating && !!state.view);
+
 /** The image's edits that apply to the open analysis, saved or not. */
 export function getCurrentEdits() {
   const unsaved = state.pending.flatMap(({ imageKey, edit }) => (edit && imageKey === state.imageKey ? [edit] : []));
@@ -143,9 +149,10 @@ export function selectClass(phase) {
 export function selectTab(tab) {
   if (tab === "report") return updateState({ showsReport: true });
   if (tab !== state.analysis) {
-    updateState({ analysis: tab, specimens: [], toolSpecs: [], showsObjects: false, recipe: "", reportAnalyses: null });
+    updateState({ analysis: tab, specimens: [], toolSpecs: [], showsObjects: false, reportAnalyses: null });
     resetView();
   }
-  updateState({ showsReport: false });
+  // A saved recipe is chosen for one visit to the report page, since the panel may then be changed.
+  updateState({ showsReport: false, recipe: "" });
   selectTool("");
 }

@@ -6,7 +6,7 @@ import { showToast } from "./dom.js";
 import { isPartialView, selectImage, state, updateState } from "./store.js";
 
 const BUSY_POLL_MS = 250;
-const IDLE_POLL_MS = 1000;
+const IDLE_POLL_MS = 500;
 const MAX_VIEW_REQUESTS = 2;
 const CENTRE_STEP_PX = 512;
 
@@ -63,6 +63,7 @@ export async function loadView() {
     const view = await request(`${path}?x=${x}&y=${y}&uncertainty=${state.showsUncertainty}`);
     const overlay = view.overlay ? await decodeOverlay(view.overlay) : null;
     if (path === getViewPath()) {
+      if (view.missing_input) updateState({ specimens: [] });
       state.overlay?.close();
       updateState({ view, overlay, viewError: "", toolSpecs: view.tools, viewCount: state.viewCount + 1 });
     }
@@ -126,12 +127,20 @@ export function isTaskActive(task) {
   return task?.state === "waiting" || task?.state === "running";
 }
 
-/** Detects finished training, progress, and edits made in another tab. */
+/** While a person works in the camera's program, the page follows what that saves. @param {Project} previous @param {Project} project */
+function showNewImage(previous, project) {
+  const known = new Set(previous.images.map(({ key }) => key));
+  const added = project.images.filter(({ key }) => !known.has(key)).at(-1);
+  if (added && !document.hasFocus()) selectImage(added.key);
+}
+
+/** Detects new images, finished training, progress, and edits made in another tab. */
 export async function pollStatus() {
-  for (let idleMs = 0; ; idleMs += BUSY_POLL_MS) {
+  for (let idleMs = 0; ;) {
     await sleep(BUSY_POLL_MS);
+    idleMs += BUSY_POLL_MS;
     const tasks = [state.status.run, state.status.survey, ...Object.values(state.status.training)];
-    if (idleMs < IDLE_POLL_MS && !tasks.some(isTaskActive)) continue;
+    if (idleMs < IDLE_POLL_MS && !tasks.some(isTaskActive) && !state.status.is_receiving) continue;
     idleMs = 0;
     try {
       const previous = state.project;
@@ -139,7 +148,7 @@ export async function pollStatus() {
       const status = await request("status");
       const project = status.revision === previous.status.revision ? null : await request("project");
       if (state.project !== previous) continue; // the response to a change is newer
-      if (project) acceptProject(project);
+      if (project) showNewImage(previous, acceptProject(project));
       else if (state.connection !== "open" || JSON.stringify(status) !== JSON.stringify(state.status))
         updateState({ status, connection: "open" });
     } catch (error) {

@@ -6,10 +6,11 @@
 /** @typedef {{id: number, name: string, colour: string, stroke_count: number}} PhaseClass */
 /** @typedef {{state: string, step: string, done: number, total: number | null, error: string | null}} Task */
 /** @typedef {{key: string, id: string, specimen: string, skipped_analyses: string[], edit_counts: Record<string, number>}} ImageSummary */
+/** @typedef {{id: string, keys: string[], is_undecided: boolean}} Stack a file of many images */
 /** @typedef {{image: string, sha256: string, size_bytes: number, page: number | null}} ImageIdentity */
 /** @typedef {{directory: string, title: string, image_count: number, lines: string[], failed: string[]}} Run */
 /** @typedef {{finished: string, certificate: string | null, verdict: string | null, runs: Run[]}} Report */
-/** @typedef {{directory: string, name: string, opened: string}} RecentProject */
+/** @typedef {{directory: string, name: string, details: string, opened: string}} RecentProject */
 /** @typedef {{name: string, pixel_size_um: number, width: number, height: number}} Objective */
 /** @typedef {{min?: number | null, max?: number | null, allowed?: string[] | null}} Limit */
 /** @typedef {{key: string, title: string, values: (number | string | boolean | null)[]}} ObjectColumn */
@@ -59,6 +60,7 @@
  * @property {number} measured_count
  * @property {Record<string, number>} uncertain_percent
  * @property {string | null} wait_notice
+ * @property {boolean} is_receiving whether another program is writing an image
  * @property {string | null} export_error
  */
 
@@ -114,10 +116,13 @@
  * @property {ImageSummary[]} images
  * @property {Analysis[]} analyses
  * @property {string | null} fixed_recipe
- * @property {{name: string, description: string, files: string[]}[]} recipes
+ * @property {{key: string, id: string}[]} removed
+ * @property {Stack[]} stacks
+ * @property {{name: string, description: string, files: string[], conflicts: string[], pixel_size_um: number | null}[]} recipes
  * @property {Report[]} reports
  * @property {{tile_px: number, colours: Record<string, string>, built_in_models: string[]}} constants
  * @property {{key: string | null, analysis: string | null}} [changed] by an undo or redo
+ * @property {string[]} [unscaled] the images to which a scale bar's scale was not applied
  */
 
 /**
@@ -175,6 +180,8 @@
  * @property {{colour: string, label: string}[]} legend
  * @property {Chart[]} charts
  * @property {string | null} cause
+ * @property {string | null} missing_input
+ * @property {string | null} alert
  * @property {boolean} needs_scale
  * @property {boolean} has_objects
  * @property {ToolSpec[]} tools

@@ -6,23 +6,28 @@ import { openDialog } from "./dialog.js";
 import { getElement, h, showToast } from "./dom.js";
 import { formatCount } from "./format.js";
 import { importChanges, RECOVERY_FILE_PREFIX } from "./outbox.js";
+import { openPagesDialog } from "./pages.js";
 import { state, updateState } from "./store.js";
 
 /** @typedef {{name: string, file: File, destination?: "files" | "records"}} Upload */
 
 const DATA_DIRECTORY = /(^|\/)nital\//;
 const RECORD_PATH = /^nital\/(project\.json|edits\/[^/]+\.json)$/;
+const SIDECAR_NAME = /\.(txt|hdr|xml)$/i;
 const RECIPE_PATH = /^nital\/recipes\/[^/]+$/;
 
 /** @param {Upload[]} uploads */
 async function uploadFiles(uploads) {
   const errors = [];
-  for (const [index, { name, file, destination = "files" }] of uploads.entries()) {
+  const batch = crypto.randomUUID();
+  // A sidecar follows its image, which may be stored under another name.
+  const ordered = uploads.toSorted((a, b) => Number(SIDECAR_NAME.test(a.name)) - Number(SIDECAR_NAME.test(b.name)));
+  for (const [index, { name, file, destination = "files" }] of ordered.entries()) {
     updateState({ activity: `Copying ${index + 1} of ${uploads.length}…` });
     const options = { method: "PUT", body: file, headers: { "X-Nital-Session": state.project.session_id } };
     try {
       if (file.name.startsWith(RECOVERY_FILE_PREFIX)) await importChanges(file);
-      else await request(`${destination}?name=${encodeURIComponent(name)}`, options);
+      else await request(`${destination}?name=${encodeURIComponent(name)}&batch=${batch}`, options);
     } catch (error) {
       errors.push(getErrorMessage(error));
     }
@@ -30,6 +35,8 @@ async function uploadFiles(uploads) {
   const project = await sendChange("refresh");
   updateState({ activity: "" });
   if (errors.length) showToast(`${formatCount(errors.length, "file")} left out. ${errors[0]}`);
+  const stack = project?.stacks.find((candidate) => candidate.is_undecided);
+  if (stack) openPagesDialog(stack);
   return project;
 }
 

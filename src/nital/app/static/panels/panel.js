@@ -3,7 +3,7 @@
 /** @import {Section} from "./sections.js" */
 import { getElement, h, render } from "../dom.js";
 import { openRecipeDialog } from "../report.js";
-import { getAnalysis, getChosenModel, state, updateState } from "../store.js";
+import { getChosenModel, getMissingInput, state, updateState } from "../store.js";
 import { getExamplesSection } from "./grade.js";
 import { getOptionsSection } from "./options.js";
 import { getClassesSection, getGuidanceSection } from "./phases.js";
@@ -41,7 +41,7 @@ export function renderPanel() {
   sections.forEach(([inputs, build], index) =>
     render(/** @type {HTMLElement} */ (scrollArea.children[index]), inputs, build),
   );
-  const missingInput = getAnalysis().missing_input;
+  const missingInput = getMissingInput();
   const shared = { disabled: !!missingInput, title: missingInput ?? "" };
   const openReport = () => updateState({ showsReport: true, recipe: "", reportAnalyses: null });
   render(footer, [missingInput], () => [

@@ -3,11 +3,22 @@
 /** @import {Child} from "../dom.js" */
 /** @import {Limit, QuantityRow, Specimen} from "../types.js" */
 /** @import {Section} from "./sections.js" */
+import { sendChange } from "../changes.js";
 import { createHint, createTextInput, h, showToast } from "../dom.js";
 import { formatCount, parseNumber } from "../format.js";
 import { patchSettings } from "../outbox.js";
 import { openScaleDialog } from "../scale.js";
-import { getAnalysis, getSettings, isPartialView, selectTool, state, updateState } from "../store.js";
+import { chooseFiles } from "../uploads.js";
+import {
+  getAnalysis,
+  getMissingInput,
+  getSettings,
+  isOutdated,
+  isPartialView,
+  selectTool,
+  state,
+  updateState,
+} from "../store.js";
 import { createChart } from "./chart.js";
 import { createBusyNote, createDetails, createHeading, createLegendItem } from "./sections.js";
 
@@ -35,7 +46,8 @@ function createQuantityTable(rows) {
 /** @returns {Section} */
 export function getImageSection() {
   const { view, viewError } = state;
-  const { missing_input: missingInput, is_trained_here: isTrainedHere } = getAnalysis();
+  const [missingInput, isTrainedHere] = [getMissingInput(), getAnalysis().is_trained_here];
+  const isStale = isOutdated();
   const { rows = [], source = "none", legend = [] } = view ?? {};
   const needsScale = !!view?.needs_scale;
   return [
@@ -45,6 +57,9 @@ export function getImageSection() {
       source,
       legend,
       view?.cause,
+      view?.alert,
+      isStale,
+      state.imageKey,
       needsScale,
       isPartialView(),
       missingInput,
@@ -55,17 +70,22 @@ export function getImageSection() {
     () => {
       const [tagText, title] = source === "none" || !isTrainedHere ? [] : SOURCE_TAGS[source];
       const [main, others] = [true, false].map((isMain) => rows.filter((row) => row.is_headline === isMain));
+      const cause = view?.cause ?? (missingInput ? "" : viewError);
       const groups = [...new Set(others.map(({ group }) => group))];
       return [
         createHeading(
           isPartialView() ? "Outlined part" : "This image",
-          !!tagText && h("span", { id: "source", class: `tag ${source}`, title }, tagText),
+          isStale && h("span", { id: "updating", class: "spinner soft", title: "Updating" }),
+          view?.alert
+            ? h("span", { id: "source", class: "tag fail" }, "Check the overlay")
+            : !!tagText && h("span", { id: "source", class: `tag ${source}`, title }, tagText),
         ),
+        !!view?.alert && h("p", { id: "alert", class: "note error" }, view.alert),
         !!missingInput && createHint(missingInput),
-        !view && !missingInput && (viewError ? createHint("No result.") : createBusyNote("Measuring…")),
-        !!view?.cause && h("p", { id: "cause", class: "note" }, `No result. ${view.cause}`),
-        ...(needsScale ? createScalePrompt() : []),
-        main.length > 0 && h("div", { id: "results" }, createQuantityTable(main)),
+        !view && !missingInput && !viewError && createBusyNote("Measuring…"),
+        !!cause && h("p", { id: "cause", class: "note" }, `No result. ${cause}`),
+        ...(needsScale ? createScalePrompt() : cause ? createNextSteps() : []),
+        main.length > 0 && h("div", { id: "results", class: isStale ? "stale" : "" }, createQuantityTable(main)),
         legend.length > 0 &&
           h(
             "div",
@@ -93,6 +113,22 @@ export function getImageSection() {
   ];
 }
 
+/** The ways on from an image that has no result. */
+function createNextSteps() {
+  const keys = [state.imageKey];
+  /** @type {[string, () => unknown][]} */
+  const steps = state.image
+    ? [["Leave this image out", () => sendChange(`skipped/${state.analysis}`, { keys, is_skipped: true })]]
+    : [
+        ["Replace the file…", () => chooseFiles()],
+        ["Remove it", () => sendChange("removed", { keys, is_removed: true })],
+      ];
+  const buttons = steps.map(([text, onclick], index) =>
+    h("button", { class: index ? "grow" : "primary grow", onclick }, text),
+  );
+  return [h("div", { id: "next-steps", class: "row wrap" }, buttons)];
+}
+
 function createScalePrompt() {
   return [
     createHint("Sizes need the scale."),
@@ -110,7 +146,7 @@ export function getSpecimenSection() {
   const name = state.project.images.find(({ key }) => key === state.imageKey)?.specimen;
   const specimen = state.specimens.find((candidate) => candidate.name === name);
   const limits = getSettings().limits[state.analysis] ?? {};
-  const isStale = !!specimen?.is_stale || state.pending.length > 0;
+  const isStale = !!specimen?.is_stale || isOutdated();
   return [
     [specimen, limits, addedQuantities.size, isStale],
     () => {

@@ -3,7 +3,15 @@
 /** @import {Tool} from "../types.js" */
 import { getElement, h, render } from "../dom.js";
 import { createIcon, isIconName } from "../icons.js";
-import { getAnalysis, getCurrentClass, getCurrentEdits, selectTool, state, updateState } from "../store.js";
+import {
+  getAnalysis,
+  getCurrentClass,
+  getCurrentEdits,
+  getMissingInput,
+  selectTool,
+  state,
+  updateState,
+} from "../store.js";
 import { COMMON_TOOLS, getAvailableTools, getCurrentTool, getToolValue } from "../tools.js";
 
 const MAX_RADIUS_PX = 128;
@@ -86,7 +94,7 @@ function getHint() {
   if (state.project.is_read_only && toEdit) return "";
   if (hint) return getCurrentEdits().some(({ kind }) => kind === name) || state.selectedObject >= 0 ? "" : hint;
   if (!toEdit) return "";
-  const isUntrained = !!getAnalysis().missing_input;
+  const isUntrained = !!getMissingInput();
   if (state.analysis === "grade") {
     if (!isUntrained) return "";
     const counts = Object.values(state.view?.example_counts ?? {});
