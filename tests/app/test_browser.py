@@ -212,8 +212,12 @@ def test_specimens_have_a_running_result_and_a_live_verdict_that_the_run_repeats
     expect(page.get_by_label("6.png")).to_contain_text("left out")
 
     tab.press("Make a report")
-    assert "Left out of this analysis: 6.png" in tab.run_report()
-    (specimen,) = load_only_run(spots).specimens
+    assert "6.png" in tab.run_report()
+    specimen, unmeasured = load_only_run(spots).specimens
+    assert (unmeasured.specimen, unmeasured.verdict) == ("spots", "inconclusive")
+    expect(page.locator(".run .tag")).to_have_text("inconclusive")
+    first_page = pypdf.PdfReader(next(spots.rglob("*.pdf"))).pages[0].extract_text()
+    assert "Inconclusive" in first_page and "spots" in first_page
     assert (specimen.specimen, specimen.spots_per_mm2, specimen.verdict) == ("Heat 42", pytest.approx(9), "pass")
 
 

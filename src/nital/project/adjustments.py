@@ -80,3 +80,14 @@ def get_specimen_names(snapshot: Snapshot) -> dict[str, str]:
     }
     names = assign_specimens(list(fields.values()), Recipe(kind="grains", sample=snapshot.settings.sample))
     return {key: names[field.ref.id] for key, field in fields.items()}
+
+
+def list_left_out(snapshot: Snapshot, kind: str) -> list[ImageEntry]:
+    """The images that a person left out of this analysis, or removed from a specimen that is still in the project."""
+    names = get_specimen_names(snapshot)
+    specimens = {names[key] for key in snapshot.images}
+    return [entry for entry in snapshot.images.values() if kind in entry.skipped_analyses] + [
+        entry
+        for entry in snapshot.hidden.values()
+        if entry.record and entry.record.is_removed and names[entry.key] in specimens
+    ]

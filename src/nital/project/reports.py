@@ -13,7 +13,7 @@ from nital.errors import NitalError
 from nital.io.discovery import ImageRef
 from nital.io.reading import read_micrograph
 from nital.progress import track_progress
-from nital.project.adjustments import build_adjustment
+from nital.project.adjustments import build_adjustment, list_left_out
 from nital.project.catalog import ImageEntry, Snapshot
 from nital.project.live import LivePipeline
 from nital.project.recipes import attach_models
@@ -82,7 +82,7 @@ def run_procedures(
     root, start = project.data_directory / RESULTS_DIRECTORY_NAME, datetime.datetime.now()
     times = (f"{start + datetime.timedelta(seconds=offset):{_TIME_FORMAT}}" for offset in count())
     prefix = next(time for time in times if not any(root.glob(f"{time}-*")))
-    entries = {entry.ref.id: entry for entry in snapshot.images.values()}
+    entries = {entry.ref.id: entry for entry in (snapshot.images | snapshot.hidden).values()}
 
     def get_adjustment(definition: AnalysisDefinition, ref: ImageRef) -> Adjustment:
         return build_adjustment(snapshot, entries[ref.id], definition.kind, definition.tools)
@@ -92,13 +92,14 @@ def run_procedures(
         for recipe, models, live_definition in procedures:
             directories.append(directory := find_unused_path(root / f"{prefix}-{recipe.kind}"))
             recipe = attach_models(recipe, models, {option: directory / f"{option}.nital" for option in models})
-            definition = pipeline.build_definition(
-                recipe.drop_identity().merge(sample=_describe_sample(snapshot, recipe.kind))
-            )
+            sample = snapshot.settings.sample.model_dump(exclude_none=True)
+            definition = pipeline.build_definition(recipe.drop_identity().merge(sample=sample))
             if live_definition:
                 pipeline.share_segmentations(live_definition, definition, snapshot)
             refs = [entry.ref for entry in snapshot.list_fields(recipe.kind)]
-            run_definition(definition, refs, directory, adjustments=partial(get_adjustment, definition))
+            left_out = [entry.ref for entry in list_left_out(snapshot, recipe.kind)]
+            adjustments = partial(get_adjustment, definition)
+            run_definition(definition, refs, directory, adjustments=adjustments, left_out=left_out)
     except BaseException:
         for directory in directories:
             shutil.rmtree(directory, ignore_errors=True)
@@ -113,6 +114,8 @@ def _check_procedure(snapshot: Snapshot, procedure: Procedure, pipeline: LivePip
     A panel asks for the scale itself, so its run needs one only for a limit. A recipe needs one for any main result.
     """
     recipe = procedure.recipe
+    if not snapshot.list_fields(recipe.kind):
+        raise NitalError(f"Every image is left out of {recipe.kind.capitalize()}.")
     quantities = (procedure.live_definition or pipeline.build_definition(recipe)).quantities
     limits = resolve_limits(quantities, recipe.limits)
     required = [q for q in quantities if q.name in limits or (q.headline and not procedure.live_definition)]
@@ -129,17 +132,6 @@ def _check_procedure(snapshot: Snapshot, procedure: Procedure, pipeline: LivePip
     entries = track_progress([entry for entry in snapshot.list_fields(recipe.kind) if not entry.scale], "Scales")
     if unscaled := [entry.ref.id for entry in entries if lacks_scale(entry)]:
         raise NitalError(f"Set the scale first: {scaled[0]} needs one, and {format_name_list(unscaled)} has none.")
-
-
-def _describe_sample(snapshot: Snapshot, kind: str) -> dict[str, str]:
-    """The report's details. Its notes name the images that were left out of this analysis."""
-    sample = snapshot.settings.sample.model_dump(exclude_none=True)
-    if not snapshot.list_fields(kind):
-        raise NitalError(f"Every image is left out of {kind.capitalize()}.")
-    if skipped := [entry.ref.id for entry in snapshot.images.values() if kind in entry.skipped_analyses]:
-        note = f"Left out of this analysis: {format_name_list(skipped, 50)}."
-        sample["notes"] = f"{sample.get('notes', '')} {note}".strip()
-    return sample
 
 
 def list_reports(project: Project) -> list[Report]:
