@@ -135,7 +135,8 @@ def test_grade_from_clicks_to_a_report_with_counts_that_follow_an_exclusion(
     assert (field.grade, f"{field.good_area_percent:.1f}") == shown
 
     tab.press("Grade", "tab")
-    tab.keys.press("x")
+    tab.wait_until_idle()
+    tab.press("Exclude box")
     for kind, (x, y) in tab.page.evaluate("import('./store.js').then(({ state }) => state.view.examples)"):
         if kind == "bad":
             tab.drag((max(x - 4, 0), max(y - 4, 0)), (x + 4, y + 4))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from nital.project.service import ProjectService
 from nital.project.store import Project
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -91,9 +92,12 @@ def test_renaming_or_touching_the_open_image_keeps_the_stroke_the_image_and_the_
     expect(thumbnail).not_to_contain_text("label")
 
 
-def test_a_stroke_on_a_removed_image_is_kept_and_its_banner_can_be_dismissed(start_server, open_tab, steel, tmp_path):
+def test_a_stroke_on_a_removed_image_is_kept_and_its_banner_can_be_dismissed(
+    start_server, open_tab, steel, tmp_path, monkeypatch
+):
     tab = open_tab(start_server(steel).address)
     tab.wait_until_idle()
+    monkeypatch.setattr(ProjectService, "poll_directory", lambda _: None)  # the stroke comes before the next poll
     (steel / FIRST_IMAGE).rename(tmp_path / "away.png")
     paint_row(tab, 10)
     wait_for_banner(tab, f"Missing or changed: {FIRST_IMAGE}")

@@ -22,7 +22,7 @@ from nital.project.reports import list_reports
 from nital.project.service import ProjectService
 from nital.report.palette import BAD, EXCLUDED, GOOD, get_class_colour, to_css
 from nital.runs.recipe import FERRITE_PEARLITE
-from nital.runs.registry import DEFINITIONS, get_summary, list_kinds
+from nital.runs.registry import DEFINITIONS, get_definition, get_summary, list_kinds
 
 type Json = dict[str, Any]
 
@@ -37,7 +37,7 @@ _CONSTANTS = {
 def serialize_status(state: AppState) -> Json:
     """Small enough to poll. `revision` changes whenever the project or a view may have."""
     service = state.service
-    workers = [service.runner, *(trainer.worker for trainer in service.trainers.values())]
+    workers = [service.runner, *(trainer.worker for trainer in service.list_trainers())]
     return {
         "revision": f"{state.session_id} {service.project.revision} {sum(w.finished_count for w in workers)}",
         "training": {name: _serialize_task(trainer.worker.task) for name, trainer in service.trainers.items()},
@@ -203,6 +203,7 @@ def _serialize_analyses(service: ProjectService, snapshot: Snapshot) -> list[Jso
             "description": description,
             "is_used": kind in edited or bool(settings.options.get(kind) or settings.limits.get(kind)),
             "is_trained_here": is_trained_here(settings, kind),
+            "excludes_mount": get_definition(kind).excludes_mount,
             "missing_input": service.get_missing_input(snapshot, kind),
             "edit_sources": get_edit_sources(kind),
             "options": [field.model_dump() for field in describe_options(settings, kind, model_names)],

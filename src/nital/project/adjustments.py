@@ -7,8 +7,8 @@ from functools import lru_cache, partial
 import numpy as np
 
 from nital.project.catalog import ImageEntry, Snapshot
-from nital.project.drawing import draw_exclusions
-from nital.project.records import CLICK_KINDS, Edit
+from nital.project.drawing import draw_uncounted
+from nital.project.records import CLICK_KINDS, REGION, Edit
 from nital.project.scales import get_default_scale, is_legacy_sample
 from nital.runs.corrections import Correction, Tool
 from nital.runs.fields import Adjustment, Field
@@ -24,26 +24,38 @@ def get_edit_sources(kind: str) -> tuple[str, ...]:
     return ("grade", "grains") if kind == "grade" else (kind,)
 
 
+def list_regions(entry: ImageEntry, kind: str) -> tuple[Edit, ...]:
+    return tuple(edit for edit in entry.get_edits(REGION) if edit.analysis in get_edit_sources(kind))
+
+
 def build_adjustment(snapshot: Snapshot, entry: ImageEntry, kind: str = "", tools: Sequence[Tool] = ()) -> Adjustment:
-    """With the corrections for the analysis `kind` that its `tools` can apply."""
-    outlines, scale = entry.get_edits("exclusion"), entry.scale
-    centres = ("({}, {})".format(*np.mean(outline.points, 0).astype(int)) for outline in outlines)
-    note = f"{format_count(len(outlines), 'area')} excluded, near {format_name_list(centres)}."
-    corrections = (
-        to_correction(snapshot, edit, tools) for edit in entry.edits if edit.analysis in get_edit_sources(kind)
-    )
+    """With the regions of the analysis `kind`, and the corrections for it that its `tools` can apply."""
+    outlines, regions, scale = entry.get_edits("exclusion"), list_regions(entry, kind), entry.scale
+    inclusions = entry.get_edits("inclusion")
+    notes = [
+        _describe_areas(outlines, "{} excluded"),
+        _describe_areas(regions, "Measured only within {}"),
+        _describe_areas(inclusions, "{} counted that nital took for mount"),
+    ]
+    edits = (edit for edit in entry.edits if edit.analysis in get_edit_sources(kind))
     return Adjustment(
         pixel_size_um=scale.pixel_size_um if scale else None,
         scale_source=scale.source if scale else "",
         default_scale=get_default_scale(snapshot, entry),
-        excluded=partial(draw_exclusions, outlines) if outlines else None,
-        notes=(note,) if outlines else (),
-        corrections=tuple(filter(None, corrections)),
+        excluded=partial(draw_uncounted, outlines, regions) if outlines or regions else None,
+        included=tuple(edit.points[0] for edit in inclusions),
+        notes=tuple(filter(None, notes)),
+        corrections=tuple(correction for edit in edits for correction in to_corrections(snapshot, edit, tools)),
         specimen=_get_own_specimen(snapshot, entry),
     )
 
 
-def to_correction(snapshot: Snapshot, edit: Edit, tools: Sequence[Tool]) -> Correction | None:
+def _describe_areas(edits: Sequence[Edit], template: str) -> str | None:
+    centres = ("({}, {})".format(*np.mean(edit.points, 0).astype(int)) for edit in edits)
+    return f"{template.format(format_count(len(edits), 'area'))}, near {format_name_list(centres)}." if edits else None
+
+
+def to_corrections(snapshot: Snapshot, edit: Edit, tools: Sequence[Tool]) -> list[Correction]:
     """None if no tool applies, as for a training label or for a phase that the model does not have."""
     name, value = edit.kind, edit.value
     if edit.kind in CLICK_KINDS:
@@ -51,14 +63,17 @@ def to_correction(snapshot: Snapshot, edit: Edit, tools: Sequence[Tool]) -> Corr
     elif edit.kind == "correction":
         class_names = {0: None} | {phase.id: phase.name for phase in snapshot.settings.classes}
         if edit.phase not in class_names:
-            return None
+            return []
         name, value = "paint", class_names[edit.phase]
     for tool in tools:
         choices = {fold_name(choice): choice for choice in tool.choices}
         if tool.name == name and (value is None or fold_name(value) in choices):
-            choice = value and choices[fold_name(value)]
-            return Correction(tool=name, points=edit.points, radius_px=edit.radius_px, value=choice)
-    return None
+            choice, is_click = value and choices[fold_name(value)], tool.gesture == "click" and not edit.radius_px
+            return [
+                Correction(tool=name, points=points, radius_px=edit.radius_px, value=choice)
+                for points in (zip(edit.points) if is_click else [edit.points])
+            ]
+    return []
 
 
 def _get_own_specimen(snapshot: Snapshot, entry: ImageEntry) -> str | None:

@@ -1,6 +1,6 @@
 """Label strokes and excluded outlines as pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -27,3 +27,9 @@ def find_labelled_classes(strokes: Strokes) -> frozenset[int]:
 
 def draw_exclusions(outlines: Iterable[Edit], shape: tuple[int, ...]) -> np.ndarray:
     return draw_shapes(((outline.points, None, 1) for outline in outlines), get_full_window(shape)).view(bool)
+
+
+def draw_uncounted(exclusions: Iterable[Edit], regions: Sequence[Edit], shape: tuple[int, ...]) -> np.ndarray:
+    """The excluded areas and, if there are `regions`, all that lies in none of them."""
+    mask = draw_exclusions(exclusions, shape)
+    return mask | ~draw_exclusions(regions, shape) if regions else mask

@@ -10,10 +10,10 @@ from nital.image.tiles import Window, get_full_window
 from nital.io.depth import Depth
 from nital.io.options import ReadOptions
 from nital.io.reading import get_depth, read_micrograph
-from nital.project.adjustments import build_adjustment
+from nital.project.adjustments import build_adjustment, list_regions
 from nital.project.catalog import ImageEntry, Snapshot
 from nital.runs.definition import AnalysisDefinition
-from nital.runs.fields import load_image
+from nital.runs.fields import Adjustment, load_image
 from nital.runs.pipeline import load_field
 from nital.segmentation.structure.non_specimen import exclude_non_specimen
 
@@ -47,14 +47,10 @@ def get_window_box(window: Window) -> tuple[int, int, int, int]:
     return columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start
 
 
-def get_pixels_key(entry: ImageEntry) -> Hashable:
-    """A cache key for an image's pixels and its valid mask."""
-    return entry.content_key, entry.get_edits("exclusion")
-
-
-def get_image_key(snapshot: Snapshot, entry: ImageEntry) -> Hashable:
-    """A cache key for an image's pixels, valid mask and scale."""
-    return get_pixels_key(entry), entry.scale or snapshot.settings.scale, entry.scale is None
+def get_image_key(snapshot: Snapshot, entry: ImageEntry, kind: str = "") -> Hashable:
+    """A cache key for an image's pixels, scale and valid mask, within the regions of the analysis `kind`."""
+    outlines = entry.get_edits("exclusion", "inclusion") + list_regions(entry, kind)
+    return entry.content_key, outlines, entry.scale or snapshot.settings.scale, entry.scale is None
 
 
 class ImageCache:
@@ -80,9 +76,9 @@ class ImageCache:
 
         def load() -> Micrograph:
             source = self.read_original(entry, definition.depth) if is_plain else entry.ref
-            return load_field(definition, source, build_adjustment(snapshot, entry))
+            return load_field(definition, source, build_adjustment(snapshot, entry, definition.kind))
 
-        return self._images.get((get_image_key(snapshot, entry), entry.ref, reader_key), load)
+        return self._images.get((get_image_key(snapshot, entry, definition.kind), entry.ref, reader_key), load)
 
     def load_image(self, snapshot: Snapshot, entry: ImageEntry, depth: Depth | None = None) -> Micrograph:
         """The image with its scale and the exclusions that a person drew, as training takes it."""
@@ -97,7 +93,14 @@ class ImageCache:
     def load_specimen(self, snapshot: Snapshot, entry: ImageEntry) -> Micrograph:
         """`load_image` without the mount, for a preview that has no definition yet."""
         image = self.load_image(snapshot, entry)
-        return self._images.get(image, lambda: exclude_non_specimen(image))
+
+        def read(source: Micrograph, options: ReadOptions, **_: object) -> Micrograph:
+            return source if options.keep_mount else exclude_non_specimen(source)
+
+        adjustment = Adjustment(included=build_adjustment(snapshot, entry).included)
+        return self._images.get(
+            (image, adjustment.included), lambda: load_image(read, image, _DEFAULT_READING, adjustment)
+        )
 
     def get_pixel_size(self, snapshot: Snapshot, entry: ImageEntry) -> float | None:
         return self._pixel_sizes.get(

@@ -12,14 +12,15 @@ from nital.cache import LRUCache
 from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, get_full_window
-from nital.project.adjustments import build_adjustment, to_correction
+from nital.limits import MAX_WHOLE_PIXELS
+from nital.project.adjustments import build_adjustment, to_corrections
 from nital.project.catalog import ImageEntry, Snapshot, read_file_status
 from nital.project.images import MAX_LIVE_PIXELS, ImageCache, Point, get_image_key, get_live_window, get_window_box
 from nital.project.options import build_recipe
 from nital.project.records import Edit
 from nital.results.schema import ImageResult
 from nital.runs.api import build_definition
-from nital.runs.corrections import Correction, Segmentation
+from nital.runs.corrections import TEACH, Correction, Segmentation
 from nital.runs.definition import AnalysisDefinition, Measurement
 from nital.runs.fields import Adjustment
 from nital.runs.label_edits import get_origin
@@ -86,16 +87,23 @@ class LivePipeline:
             definition.finder = self.grain_cache.wrap_finder(definition.finder)
         return definition
 
-    def share_segmentations(self, source: AnalysisDefinition, target: AnalysisDefinition, snapshot: Snapshot) -> None:
-        """Let `target`, a run's definition with the same options and models, reuse what `source` has segmented."""
-        entries, segment = {entry.ref.id: entry for entry in snapshot.images.values()}, target.segment
+    def share_segmentations(
+        self, sources: Mapping[str, AnalysisDefinition], target: AnalysisDefinition, snapshot: Snapshot
+    ) -> None:
+        """Let `target`, a run's definition, segment each image as its live definition does, and reuse what that has.
 
-        def segment_or_reuse(image: Micrograph) -> Segmentation:
-            entry = entries[image.id]
-            cached = self._segmentations.peek((source, get_image_key(snapshot, entry), None))
-            return cached if cached and read_file_status(entry.ref.path) == entry.status else segment(image)
+        `sources` are by image key. They have the options of `target`, and may have a specimen's own model.
+        """
+        entries = {entry.ref.id: entry for entry in snapshot.images.values()}
 
-        target.segment = segment_or_reuse  # type: ignore[method-assign]
+        def segment(image: Micrograph) -> Segmentation:
+            source = sources[(entry := entries[image.id]).key]
+            cached = self._segmentations.peek(((source, get_image_key(snapshot, entry, source.kind), None), ()))
+            is_same = cached and cached.labels.shape == image.shape and read_file_status(entry.ref.path) == entry.status
+            return cached if cached and is_same else source.segment(image)
+
+        target.segment = segment  # type: ignore[method-assign]
+        target.plan_tiles = lambda image: sources[entries[image.id].key].plan_tiles(image)  # type: ignore[method-assign]
 
     def get_field(
         self,
@@ -105,14 +113,19 @@ class LivePipeline:
         centre: Point = (0, 0),
         max_pixels: float = MAX_LIVE_PIXELS,
     ) -> LiveField:
-        """Load, segment and correct. An image above `max_pixels` is cut to a window around `centre`."""
+        """Load, segment and correct. An image above `max_pixels` is cut to a window around `centre`.
+
+        One that has been taught is not, since every click counts wherever it lies.
+        """
         image = self.images.load_field(snapshot, entry, definition)
-        window = get_live_window(image.shape, centre, max_pixels)
+        adjustment = build_adjustment(snapshot, entry, definition.kind, definition.tools)
+        window = get_live_window(
+            image.shape, centre, MAX_WHOLE_PIXELS if _get_clicks(adjustment.corrections) else max_pixels
+        )
         is_whole = window == get_full_window(image.shape)
         part = image if is_whole and isinstance(image.pixels, np.ndarray) else image.read_window(window)
-        adjustment = build_adjustment(snapshot, entry, definition.kind, definition.tools)
         adjustment = replace(adjustment, corrections=move_corrections(adjustment.corrections, window))
-        key = definition, get_image_key(snapshot, entry), None if is_whole else get_window_box(window)
+        key = definition, get_image_key(snapshot, entry, definition.kind), None if is_whole else get_window_box(window)
         segmentation = self._correct_field(key, definition, part, adjustment.corrections)
         return LiveField((key, adjustment.corrections), definition, window, part, segmentation, adjustment, is_whole)
 
@@ -129,7 +142,7 @@ class LivePipeline:
     def get_result_key(self, definition: AnalysisDefinition, snapshot: Snapshot, entry: ImageEntry) -> Hashable:
         """`LiveField.key` of the whole image, without loading it."""
         corrections = build_adjustment(snapshot, entry, definition.kind, definition.tools).corrections
-        return (definition, get_image_key(snapshot, entry), None), corrections
+        return (definition, get_image_key(snapshot, entry, definition.kind), None), corrections
 
     def peek_result(self, key: Hashable) -> ImageResult | None:
         return self._results.peek(key)
@@ -137,14 +150,14 @@ class LivePipeline:
     def check_edit(self, definition: AnalysisDefinition, snapshot: Snapshot, entry: ImageEntry, edit: Edit) -> None:
         """Refuse a correction that changes nothing, so that the report lists none such."""
         tools = {tool.name: tool for tool in definition.tools}
-        if not (correction := to_correction(snapshot, edit, definition.tools)):
+        if not (added := to_corrections(snapshot, edit, definition.tools)):
             raise NitalError(f"{definition.kind} has no tool {edit.kind!r} with the value {edit.value!r}.")
-        if edit.radius_px:
+        if edit.radius_px or (tool := tools[added[0].tool]).name == TEACH:
             return
         field = self.get_field(definition, snapshot, entry, edit.points[0])
-        if (before := field.segmentation).cause:
+        if (before := field.segmentation).cause and tool.needs_result:
             raise NitalError(f"This image has no result to correct. {before.cause}")
-        corrections = *field.adjustment.corrections, *move_corrections([correction], field.window)
+        corrections = *field.adjustment.corrections, *move_corrections(added, field.window)
         key = field.key[0]
         after = self._correct_field(key, definition, field.image, corrections)
         if after.find_overrides() != before.find_overrides() or not np.array_equal(after.labels, before.labels):
@@ -152,26 +165,30 @@ class LivePipeline:
         # A tool may also change `Segmentation.data`, such as a list of readings, which only measuring shows.
         adjustment = replace(field.adjustment, corrections=corrections)
         corrected = replace(field, key=(key, corrections), segmentation=after, adjustment=adjustment)
-        if after.data is before.data or _is_same_measurement(
-            self.measure_field(field)[1], self.measure_field(corrected)[1]
-        ):
+        is_unchanged = after.data is before.data and after.reading_edits == before.reading_edits
+        if is_unchanged or _is_same_measurement(self.measure_field(field)[1], self.measure_field(corrected)[1]):
             reasons = [warning for warning in after.warnings if warning not in before.warnings]
-            raise NitalError(f"That changes nothing. {' '.join(reasons) or tools[correction.tool].hint}")
+            raise NitalError(f"That changes nothing. {' '.join(reasons) or tool.hint}")
 
     def _correct_field(
         self, key: Hashable, definition: AnalysisDefinition, image: Micrograph, corrections: tuple[Correction, ...]
     ) -> Segmentation:
-        if not corrections:
-            return self._segmentations.get(key, lambda: segment_field(definition, image))
+        clicks = _get_clicks(corrections)
+        if not (corrections := tuple(correction for correction in corrections if correction.tool != TEACH)):
+            return self._segmentations.get((key, clicks), lambda: segment_field(definition, image, corrections=clicks))
 
         def correct() -> Segmentation:
             # A tool gets its consecutive uses together, so only the steps before those are reused.
             start = len(list(dropwhile(lambda other: other.tool == corrections[-1].tool, reversed(corrections))))
-            if not (base := self._corrected.peek((key, corrections[:start]))):
-                base, start = self._correct_field(key, definition, image, ()), 0
+            if not (base := self._corrected.peek((key, clicks, corrections[:start]))):
+                base, start = self._correct_field(key, definition, image, clicks), 0
             return correct_field(definition, image, base, Adjustment(corrections=corrections[start:]))
 
-        return self._corrected.get((key, corrections), correct)
+        return self._corrected.get((key, clicks, corrections), correct)
+
+
+def _get_clicks(corrections: Sequence[Correction]) -> tuple[Correction, ...]:
+    return tuple(correction for correction in corrections if correction.tool == TEACH)
 
 
 def move_corrections(corrections: Sequence[Correction], window: Window) -> tuple[Correction, ...]:

@@ -16,6 +16,7 @@ from nital.learning.model_names import TITLES
 from nital.project.records import PROJECT_MODEL, ProjectSettings
 from nital.runs.recipe import FERRITE_PEARLITE, Recipe, is_path_option
 from nital.runs.registry import get_definition
+from nital.runs.roles import RoleAnalysis
 from nital.segmentation.glcm.options import ClassifierName
 from nital.settings import Record
 
@@ -105,6 +106,8 @@ def describe_options(settings: ProjectSettings, kind: str, model_names: list[str
         if kind == "grains" and name in ("phase", "phase_model") and not model_names:
             continue
         if name in _list_path_options(kind):
+            if not name.endswith("model"):  # the page has tools in place of files of points or drawings
+                continue
             is_phase_model = name == "phase_model" or kind == "phases"
             choices: Choices = [(None, "Trained in this project" if kind in TRAINED_KINDS else "Default")]
             choices += [(PROJECT_MODEL, "Trained under Phases")] * (name == "phase_model")
@@ -116,7 +119,7 @@ def describe_options(settings: ProjectSettings, kind: str, model_names: list[str
         elif kind != "grains" or not (name == "method" or (name == "threshold" and settings.grain_method != name)):
             fields.append(field)
     fields += _describe_training_options(settings, kind)
-    if get_definition(kind).excludes_mount:
+    if get_definition(kind).excludes_mount or issubclass(get_definition(kind), RoleAnalysis):
         fields += [
             OptionField(
                 path=("options", kind, "reading", name),

@@ -16,7 +16,7 @@ from nital.image.tiles import Window, get_centre_window, get_full_window
 from nital.measure.fractions import measure_fractions, tally_phases
 from nital.parallel import call_concurrently
 from nital.progress import report_progress, track_progress
-from nital.project.adjustments import build_adjustment
+from nital.project.adjustments import build_adjustment, list_regions
 from nital.project.background import Worker
 from nital.project.catalog import ImageEntry, Snapshot
 from nital.project.images import Point, get_image_key, get_live_window, get_window_box
@@ -26,7 +26,7 @@ from nital.project.overlays import encode_exclusion_overlay, encode_phase_overla
 from nital.project.trainers import PhaseTrainer, find_painted_classes, get_method_options
 from nital.project.views import Score, Thresholds, View, build_rows, build_view
 from nital.runs.corrections import Segmentation, apply_corrections, make_paint_tool
-from nital.runs.label_edits import get_origin
+from nital.runs.label_edits import draw_shapes, get_origin
 from nital.segmentation.examples import Example
 from nital.segmentation.hybrid.features import HybridFeatures
 from nital.segmentation.hybrid.head import Head
@@ -199,6 +199,8 @@ def _build_preview(
     tools, quantities = [make_paint_tool(classes)], list_fraction_quantities(classes)
     corrections = move_corrections(build_adjustment(snapshot, entry, "phases", tools).corrections, window)
     labels = apply_corrections(tools, image, Segmentation(phase_map.labels), corrections).labels
+    if regions := list_regions(entry, "phases"):
+        labels = labels * draw_shapes(((region.points, None, 1) for region in regions), window)
     uncertainty = None if phase_map.probabilities is None else phase_map.uncertainty
     fractions, overlay = call_concurrently(
         lambda: measure_fractions(tally_phases(labels, len(classes))) if labels.any() else [],

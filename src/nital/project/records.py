@@ -22,8 +22,10 @@ Coordinate = Annotated[int, Field(ge=0, lt=2**24)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=60, pattern=r"^[^\p{Cc}]*$")]
 
 CLICK_KINDS = "good", "bad"
-BUILT_IN_KINDS = "label", "correction", "exclusion", *CLICK_KINDS
-"""The kinds of edit that are not tools of an `AnalysisDefinition`."""
+BUILT_IN_KINDS = "label", "correction", "exclusion", "inclusion", *CLICK_KINDS
+"""The kinds of edit that are not tools of an `AnalysisDefinition`, and whose analysis follows from the kind."""
+REGION = "region"
+"""The kind of an outline to which one analysis is confined."""
 
 _DEFAULT_ANALYSES = {
     **dict.fromkeys(("label", "correction"), "phases"),
@@ -35,8 +37,9 @@ _DEFAULT_ANALYSES = {
 class Edit(Settings):
     """One gesture, as (x, y) in the image's own pixels.
 
-    `kind` is one of `BUILT_IN_KINDS` or the name of a tool of `analysis`, and `value` one of that tool's choices.
-    `phase` is a class's id, or 0 for the eraser. An exclusion has no `analysis`, since it applies to all.
+    `kind` is one of `BUILT_IN_KINDS`, `REGION` or the name of a tool of `analysis`, and `value` one of that tool's
+    choices. A tool for clicks is applied at each point. `phase` is a class's id, or 0 for the eraser. An exclusion,
+    and an inclusion of what was taken for mount, have no `analysis`, since they apply to all.
     """
 
     model_config = ConfigDict(defer_build=False)  # a request's body must be built beforehand

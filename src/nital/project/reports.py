@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from nital.errors import NitalError
 from nital.io.discovery import ImageRef
+from nital.io.hashing import hash_file
 from nital.io.reading import read_micrograph
 from nital.progress import track_progress
 from nital.project.adjustments import build_adjustment, list_left_out
@@ -22,7 +23,7 @@ from nital.project.upload import find_unused_path
 from nital.report.certificate import write_certificate
 from nital.report.formatting import format_specimen
 from nital.results.limits import get_worst_verdict, resolve_limits
-from nital.results.schema import RunResult, Verdict
+from nital.results.schema import ModelRecord, RunResult, Verdict
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.fields import Adjustment, load_image
 from nital.runs.recipe import Recipe
@@ -37,11 +38,17 @@ _TIME_LENGTH = len("2000-01-01-000000")
 
 
 class Procedure(NamedTuple):
-    """A `recipe`, the `models` in memory that complete it by option, and the definition of its live results."""
+    """A `recipe`, the `models` in memory that complete it by option, and the definition of its live results.
+
+    `own_definitions` are, by image key, those with the model that a specimen's clicks have trained.
+    `is_operated` is set on an operator's page, which has no panel to ask for the scale.
+    """
 
     recipe: Recipe
     models: Mapping[str, Any] = {}
     live_definition: AnalysisDefinition | None = None
+    own_definitions: Mapping[str, AnalysisDefinition] = {}
+    is_operated: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,13 +96,17 @@ def run_procedures(
 
     directories: list[Path] = []
     try:
-        for recipe, models, live_definition in procedures:
+        for recipe, models, live_definition, own_definitions, _ in procedures:
             directories.append(directory := find_unused_path(root / f"{prefix}-{recipe.kind}"))
             recipe = attach_models(recipe, models, {option: directory / f"{option}.nital" for option in models})
             sample = snapshot.settings.sample.model_dump(exclude_none=True)
             definition = pipeline.build_definition(recipe.drop_identity().merge(sample=sample))
             if live_definition:
-                pipeline.share_segmentations(live_definition, definition, snapshot)
+                sources = dict.fromkeys(snapshot.images, live_definition) | dict(own_definitions)
+                pipeline.share_segmentations(sources, definition, snapshot)
+            for number, own in enumerate(dict.fromkeys(own_definitions.values()), 1):
+                own.model.save(path := directory / f"taught-{number}.nital")  # type: ignore[attr-defined]
+                definition.model_records.append(ModelRecord(name=path.name, sha256=hash_file(path)))
             refs = [entry.ref for entry in snapshot.list_fields(recipe.kind)]
             left_out = [entry.ref for entry in list_left_out(snapshot, recipe.kind)]
             adjustments = partial(get_adjustment, definition)
@@ -109,16 +120,13 @@ def run_procedures(
 
 
 def _check_procedure(snapshot: Snapshot, procedure: Procedure, pipeline: LivePipeline) -> None:
-    """Raise before any work if a limit names no quantity, or if a result would be missing for want of a scale.
-
-    A panel asks for the scale itself, so its run needs one only for a limit. A recipe needs one for any main result.
-    """
+    """Raise before any work if a limit names no quantity, or if a result would be missing for want of a scale."""
     recipe = procedure.recipe
     if not snapshot.list_fields(recipe.kind):
         raise NitalError(f"Every image is left out of {recipe.kind.capitalize()}.")
     quantities = (procedure.live_definition or pipeline.build_definition(recipe)).quantities
     limits = resolve_limits(quantities, recipe.limits)
-    required = [q for q in quantities if q.name in limits or (q.headline and not procedure.live_definition)]
+    required = [q for q in quantities if q.name in limits or (q.headline and procedure.is_operated)]
     if not (scaled := [q.label for q in required if q.needs_scale]) or recipe.reading.pixel_size_um:
         return
 

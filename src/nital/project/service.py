@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +26,18 @@ from nital.project.options import build_recipe, is_trained_here, list_trained_mo
 from nital.project.overlays import encode_overlay
 from nital.project.phase_view import PhaseViewer
 from nital.project.recipes import RECIPES_DIRECTORY_NAME, attach_models, list_conflicts, load_project_recipes
-from nital.project.records import BUILT_IN_KINDS, CLICK_KINDS, Edit, ImageRecord, ProjectSettings, Scale
+from nital.project.records import BUILT_IN_KINDS, CLICK_KINDS, REGION, Edit, ImageRecord, ProjectSettings, Scale
 from nital.project.reports import Procedure, run_procedures
 from nital.project.scales import ScaleScope, is_transferable
 from nital.project.store import Project
 from nital.project.survey import SpecimenSurvey, list_unmatched_limits
+from nital.project.teaching import RoleTrainers, list_clicks
 from nital.project.trainers import GradeTrainer, PhaseTrainer, Trainer
 from nital.project.training_files import TrainingFiles
 from nital.project.upload import Batch
 from nital.project.views import SpecimenView, View, build_object_table, build_view, find_object_row
 from nital.project.watcher import SETTLE_TIME_S
+from nital.runs.corrections import TEACH
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.recipe import load_recipes, save_recipes
 from nital.runs.registry import get_definition
@@ -67,12 +69,16 @@ class ProjectService:
         phase_trainer = PhaseTrainer(self.project, self.images)
         grade_trainer = GradeTrainer(self.project, self.pipeline, self.labeller, self.files)
         self.trainers: dict[str, Trainer[Any]] = {"phases": phase_trainer, "grade": grade_trainer}
+        self.role_trainers = RoleTrainers(self.project, self.pipeline)
         self.phase_viewer = PhaseViewer(self.pipeline, phase_trainer)
         self.grade_viewer = GradeViewer(self.pipeline, self.labeller, grade_trainer)
         self.exporter: Worker[None] = Worker()
         self.runner: Worker[list[Path]] = Worker(reserved_cores=0)
         self._viewed_key = ""
         self.project.reserve_write_lock()
+
+    def list_trainers(self) -> list[Trainer[Any]]:
+        return [*self.trainers.values(), *self.role_trainers.list_trainers()]
 
     def get_missing_input(self, snapshot: Snapshot, kind: str) -> str | None:
         """What to do before the models of this analysis can be trained."""
@@ -88,7 +94,7 @@ class ProjectService:
             return self.phase_viewer.get_view(snapshot, entry, centre, uncertainty)
         if kind == "grade" and is_trained_here(snapshot.settings, kind):
             return self.grade_viewer.get_view(snapshot, entry, centre)
-        field = self.pipeline.get_field(self._wait_for_definition(kind), snapshot, entry, centre)
+        field = self.pipeline.get_field(self._wait_for_definition(kind, key), snapshot, entry, centre)
         result, measurement = self.pipeline.measure_field(field)
         view = build_view(field, result, measurement, overlay=encode_overlay(measurement.overlay))
         if kind == "grains" and self.files.list_corrected_images(snapshot):
@@ -114,9 +120,19 @@ class ProjectService:
         sources = list_trained_models(snapshot.settings, kind)
         models = {option: self.trainers[source].get_model(snapshot) for option, source in sources.items()}
         if None in models.values():
-            has_failed = any(self.trainers[source].has_failed() for source in sources.values())
+            has_failed = any(self.trainers[source].get_error() for source in sources.values())
             return [] if has_failed else self.survey.get_stale_summary(kind)
-        return self.survey.summarise(self.pipeline.get_definition(snapshot, kind, models), snapshot, self._viewed_key)
+        image_trainers = self.role_trainers.find_image_trainers(snapshot, kind)
+
+        @cache
+        def peek_definition(trainer: Trainer[Any]) -> AnalysisDefinition | str | None:
+            if model := trainer.get_model(snapshot):
+                return self.pipeline.get_definition(snapshot, kind, {"model": model})
+            return trainer.get_error()
+
+        own_definitions = {key: peek_definition(trainer) for key, trainer in image_trainers.items()}
+        definition = self.pipeline.get_definition(snapshot, kind, models)
+        return self.survey.summarise(definition, snapshot, self._viewed_key, own_definitions)
 
     def add_edit(self, key: str, edit: Edit, client_id: str = "", change_id: str | None = None) -> None:
         """A request whose `change_id` has been applied is ignored. The edits of a missing image are kept for it."""
@@ -124,7 +140,9 @@ class ProjectService:
         if entry.record and change_id in entry.record.change_ids:
             return
         replaced = self._validate_edit(entry, edit) if entry.status else []
-        added = () if replaced and replaced[-1].kind == edit.kind else (edit,)  # a second click takes one back
+        added = (
+            () if replaced and (replaced[-1].kind, replaced[-1].value) == (edit.kind, edit.value) else (edit,)
+        )  # a second click takes one back
 
         def update(record: ImageRecord) -> dict[str, Any]:
             if change_id in record.change_ids:
@@ -251,7 +269,11 @@ class ProjectService:
         """Writes NAME.toml, and its models once they are trained. `pixel_size_um` fixes the recipe's scale."""
         path = self.recipes_directory / f"{check_file_name(name := name.strip())}.toml"
         settings = self.project.snapshot.settings
-        sources = {source for kind in kinds for source in list_trained_models(settings, kind).values()}
+        teachers = {kind: self.role_trainers.find_trainer(self.project.snapshot, kind, None) for kind in kinds}
+        options = {
+            kind: list_trained_models(settings, kind) | ({"model": kind} if teachers[kind] else {}) for kind in kinds
+        }
+        sources = {source for kind in kinds for source in options[kind].values()}
         model_paths = {
             source: path.with_name(f"{name}-{source}.nital" if len(sources) > 1 else f"{name}.nital")
             for source in sources
@@ -260,12 +282,12 @@ class ProjectService:
             raise NitalError(f"There is already a recipe or model named {name}. Choose another name.")
 
         def save() -> list[Path]:
-            procedures, recipes = list(map(self._wait_for_procedure, kinds)), []
+            procedures, recipes = [self._wait_for_procedure(kind, for_run=False) for kind in kinds], []
             self.project.acquire_write_lock()
-            for recipe, models, _ in procedures:
-                paths = {
-                    option: model_paths[source] for option, source in list_trained_models(settings, recipe.kind).items()
-                }
+            for recipe, models, *_ in procedures:
+                if teacher := teachers[recipe.kind]:
+                    models = {**models, "model": teacher.wait_for_model()}
+                paths = {option: model_paths[source] for option, source in options[recipe.kind].items()}
                 recipes.append(attach_models(recipe, models, paths).merge(reading={"pixel_size_um": pixel_size_um}))
             save_recipes(path, recipes)
             return [path]
@@ -284,11 +306,12 @@ class ProjectService:
             raise NitalError(f"The recipe {name} differs from this project's settings. {' '.join(conflicts)}")
         if fixed and (scale := self.project.snapshot.settings.scale) and not scale.bar_image_shape:
             recipes = [recipe.merge(reading={"pixel_size_um": scale.pixel_size_um}) for recipe in recipes]
-        return self._start_run(lambda: self._run_procedures(list(map(Procedure, recipes))))
+        procedures = [Procedure(recipe, is_operated=bool(fixed)) for recipe in recipes]
+        return self._start_run(lambda: self._run_procedures(procedures))
 
     def close(self) -> None:
         """Stop the background tasks, but finish the training files."""
-        workers: list[Worker[Any]] = [self.runner, self.survey.worker, *(t.worker for t in self.trainers.values())]
+        workers: list[Worker[Any]] = [self.runner, self.survey.worker, *(t.worker for t in self.list_trainers())]
         phases = self.phase_viewer
         for worker in *workers, phases.warm_up, phases.fitter, phases.rater, self.grade_viewer.warm_up:
             worker.close()
@@ -297,12 +320,15 @@ class ProjectService:
         self.project.close()
 
     def _validate_edit(self, entry: ImageEntry, edit: Edit) -> list[Edit]:
-        """Raise if the edit is invalid. Returns the earlier clicks on the same grain, which it replaces."""
+        """Raise if the edit is invalid. Returns the earlier clicks on the same grain or pixel, which it replaces."""
         snapshot = self.project.snapshot
         image = self.images.load_image(snapshot, entry)
         if any(x >= image.shape[1] or y >= image.shape[0] for x, y in edit.points):
             raise NitalError(f"That lies outside the {image.shape[1]} x {image.shape[0]} pixels of {entry.ref.id}.")
-        if edit.kind in ("label", "correction", "exclusion") and math.prod(image.shape) > MAX_WHOLE_PIXELS:
+        if (
+            edit.kind in ("label", "correction", "exclusion", "inclusion", REGION)
+            and math.prod(image.shape) > MAX_WHOLE_PIXELS
+        ):
             raise NitalError(
                 f"Painting and excluding work on images of up to {MAX_WHOLE_PIXELS:,} pixels. "
                 "Train on fields cut from this mosaic; a run then measures all of it."
@@ -316,9 +342,21 @@ class ProjectService:
             if not (label := grains.get_label(edit.points[0])):
                 raise NitalError("There is no grain there.")
             return [click for click in entry.get_edits(*CLICK_KINDS) if grains.get_label(click.points[0]) == label]
-        if edit.kind not in BUILT_IN_KINDS:
+        if edit.kind == "inclusion":
+            x, y = edit.points[0]
+            if self.images.load_specimen(snapshot, entry).get_valid_mask()[y, x] or not image.get_valid_mask()[y, x]:
+                raise NitalError("nital did not take that for mount. Click an area that it has hatched by itself.")
+        elif edit.kind == REGION:
+            get_definition(edit.analysis)
+            if not (image.get_valid_mask() & draw_exclusions([edit], image.shape)).any():
+                raise NitalError("That region lies wholly in excluded area.")
+        elif edit.kind == TEACH:
+            self.pipeline.check_edit(self._wait_for_definition(edit.analysis or ""), snapshot, entry, edit)
+            return [click for click in list_clicks(entry, edit.analysis or "") if click.points == edit.points]
+        elif edit.kind not in BUILT_IN_KINDS:
             try:
-                self.pipeline.check_edit(self._wait_for_definition(edit.analysis or ""), snapshot, entry, edit)
+                definition = self._wait_for_definition(edit.analysis or "", entry.key)
+                self.pipeline.check_edit(definition, snapshot, entry, edit)
             except NitalError:
                 if edit.analysis != "grains" or not snapshot.find_edited(*CLICK_KINDS):
                     raise
@@ -333,11 +371,14 @@ class ProjectService:
         sources = list_trained_models(self.project.snapshot.settings, kind)
         return {option: self.trainers[source].wait_for_model() for option, source in sources.items()}
 
-    def _wait_for_definition(self, kind: str) -> AnalysisDefinition:
+    def _wait_for_definition(self, kind: str, key: str = "") -> AnalysisDefinition:
+        """With the model that serves the image `key`, if its specimen has been taught."""
         models = self._wait_for_models(kind)
+        if trainer := self.role_trainers.find_image_trainers(self.project.snapshot, kind).get(key):
+            models["model"] = trainer.wait_for_model()
         return self.pipeline.get_definition(self.project.snapshot, kind, models)
 
-    def _wait_for_procedure(self, kind: str) -> Procedure:
+    def _wait_for_procedure(self, kind: str, for_run: bool = True) -> Procedure:
         models, snapshot = self._wait_for_models(kind), self.project.snapshot
         limits = snapshot.settings.limits.get(kind, {})
         definition = self.pipeline.get_definition(snapshot, kind, models)
@@ -346,10 +387,16 @@ class ProjectService:
                 f"{kind.capitalize()} has a limit on {unmatched[0]}, which it no longer measures. Clear it."
             )
         recipe = build_recipe(snapshot.settings, kind, self.recipes_directory)
-        return Procedure(recipe.copy_with(limits=limits, sample=snapshot.settings.sample), models, definition)
+        recipe = recipe.copy_with(limits=limits, sample=snapshot.settings.sample)
+        image_trainers = self.role_trainers.find_image_trainers(snapshot, kind) if for_run else {}
+        own_definitions = {
+            key: self.pipeline.get_definition(snapshot, kind, {"model": trainer.wait_for_model()})
+            for key, trainer in image_trainers.items()
+        }
+        return Procedure(recipe, models, definition, own_definitions)
 
     def _get_field(self, kind: str, key: str, centre: Point) -> LiveField:
-        definition = self._wait_for_definition(kind)
+        definition = self._wait_for_definition(kind, key)
         return self.pipeline.get_field(definition, self.project.snapshot, self.project.get_image(key), centre)
 
     def _run_procedures(self, procedures: Sequence[Procedure]) -> list[Path]:
@@ -378,7 +425,7 @@ class ProjectService:
         self._handle_change()
 
     def _handle_change(self) -> None:
-        for trainer in self.trainers.values():
+        for trainer in self.list_trainers():
             trainer.cancel_if_stale()
         if not self.project.is_read_only:
             self._export_training_files(_EXPORT_DELAY_S)

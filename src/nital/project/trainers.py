@@ -52,10 +52,6 @@ class Trainer[Model](ABC):
         """A cache key for all that decides the model."""
 
     @abstractmethod
-    def build_command(self, snapshot: Snapshot) -> list[str] | None:
-        """The command line that trains the same model, if there is one."""
-
-    @abstractmethod
     def _train_model(self, snapshot: Snapshot) -> Model: ...
 
     def start_training(self, delay_s: float | None = None) -> Task[Model]:
@@ -89,8 +85,8 @@ class Trainer[Model](ABC):
                     raise NitalError(task.error)
                 return task.result
 
-    def has_failed(self) -> bool:
-        return bool(self.worker.task and self.worker.task.error)
+    def get_error(self) -> str | None:
+        return self.worker.task.error if self.worker.task else None
 
     def cancel_if_stale(self) -> None:
         if (task := self.worker.task) and task.key != self.get_key(self._project.snapshot):

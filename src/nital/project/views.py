@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, Literal
 
 import numpy as np
@@ -14,16 +15,19 @@ from nital.project.live import LiveField
 from nital.project.options import format_name, replace_option_names
 from nital.project.overlays import OVERLAY_OPACITY
 from nital.report.formatting import format_interval, format_value
-from nital.report.palette import to_css
+from nital.report.palette import EXCLUDED, INK, get_class_colour, to_css
 from nital.results.limits import get_worst_verdict
 from nital.results.quantity import Quantity
 from nital.results.schema import Chart, Failure, ImageResult, SpecimenResult, Verdict
 from nital.runs.corrections import SPLIT, Tool
 from nital.runs.definition import AnalysisDefinition, Measurement
 from nital.runs.label_edits import get_origin
+from nital.runs.roles import RoleAnalysis
+from nital.segmentation.class_map import IGNORE, MOUNT
 from nital.settings import Record
 
 _LINE_TOOLS = "split", "merge"  # strokes whose radius has no effect
+_ROLE_COLOURS = {MOUNT: INK, IGNORE: EXCLUDED}
 _ALERT_TEXT = "unlike the training"
 
 
@@ -69,7 +73,18 @@ class ToolSpec(Record):
     hint: str
     choices: tuple[str, ...]
     has_radius: bool
+    needs_result: bool
     analysis: str
+
+
+class RoleSpec(Record):
+    """A `Role`, with the colour of its clicks."""
+
+    name: str
+    hint: str
+    is_required: bool
+    substitutes: tuple[str, ...]
+    colour: str
 
 
 class View(Record):
@@ -97,6 +112,8 @@ class View(Record):
     needs_scale: bool = False
     has_objects: bool = False
     tools: Sequence[ToolSpec] = ()
+    roles: Sequence[RoleSpec] = ()
+    route: str | None = None
     notes: Sequence[str] = ()
     score: Score | None = None
     thresholds: Thresholds | None = None
@@ -151,7 +168,7 @@ def build_rows(quantities: Sequence[Quantity], estimates: Mapping[str, Estimate]
 def describe_tools(tools: Sequence[Tool], analysis: str) -> list[ToolSpec]:
     return [
         ToolSpec(
-            **{name: getattr(tool, name) for name in ("name", "label", "gesture", "hint", "choices")},
+            **{name: getattr(tool, name) for name in ("name", "label", "gesture", "hint", "choices", "needs_result")},
             has_radius=tool.gesture == "stroke" and tool.name not in _LINE_TOOLS,
             analysis=analysis,
         )
@@ -174,6 +191,11 @@ def build_view(field: LiveField, result: ImageResult, measurement: Measurement, 
     alert = next((note for note in notes if note and _ALERT_TEXT in note), None)
     defaults: dict[str, Any] = {
         "alert": alert,
+        "route": result.route,
+        "roles": [
+            RoleSpec(**asdict(role), colour=to_css(_ROLE_COLOURS.get(role.name) or get_class_colour(index)))
+            for index, role in enumerate(definition.roles if isinstance(definition, RoleAnalysis) else ())
+        ],
         "source": "final",
         "window": get_window_box(field.window),
         "rows": rows,
@@ -244,9 +266,12 @@ def build_specimen_view(
 
 
 def build_object_table(field: LiveField, objects: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """The columns with values, and each object's centre in the whole image. Sizes in px give way to those in µm."""
+    """The columns with values, and each object's centre in the whole image. Sizes in px give way to those in µm.
+
+    `anchors` are pixels at which a click meets each object, whose centre may lie outside it.
+    """
     if "x_px" not in objects:
-        return {"columns": [], "centres": []}
+        return {"columns": [], "centres": [], "anchors": []}
     known = {key: column for key, column in objects.items() if column.dtype.kind != "f" or np.isfinite(column).any()}
     hidden = {"x_px", "y_px", *(key.rpartition("_")[0] + "_px" for key in known if key.endswith(("_um", "_um2")))}
     first_keys = [field.definition.object_name, *(key for key, column in known.items() if column.dtype.kind == "U")]
@@ -259,7 +284,27 @@ def build_object_table(field: LiveField, objects: Mapping[str, np.ndarray]) -> d
             if key not in hidden
         ],
         "centres": np.nan_to_num(centres).round(1).tolist(),
+        "anchors": (_find_anchors(field, objects) + get_origin(field.window)).tolist(),
     }
+
+
+def _get_label_numbers(field: LiveField, objects: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """Each row's number in the label image, where that numbers the objects."""
+    return objects.get(field.definition.object_name) if SPLIT in field.definition.tools else None
+
+
+def _find_anchors(field: LiveField, objects: Mapping[str, np.ndarray]) -> np.ndarray:
+    centres = np.nan_to_num(np.column_stack([objects["x_px"], objects["y_px"]]))
+    anchors = np.rint(centres).astype(int).clip(0, np.subtract(field.image.shape[::-1], 1))
+    if (numbers := _get_label_numbers(field, objects)) is not None:
+        labels = np.asarray(field.segmentation.labels)
+        missed = np.flatnonzero(labels[anchors[:, 1], anchors[:, 0]] != numbers)
+        positions = np.flatnonzero(np.isin(labels, numbers[missed], kind="table"))
+        found, first = np.unique(labels.ravel()[positions], return_index=True)
+        missed = missed[np.isin(numbers[missed], found)]
+        rows, columns = np.divmod(positions[first[np.searchsorted(found, numbers[missed])]], labels.shape[1])
+        anchors[missed] = np.column_stack([columns, rows])
+    return anchors
 
 
 def find_object_row(field: LiveField, measurement: Measurement, point: Point) -> int | None:
@@ -267,9 +312,8 @@ def find_object_row(field: LiveField, measurement: Measurement, point: Point) ->
     objects = measurement.objects
     if not len(objects.get("x_px", ())):
         return None
-    numbers = objects.get(field.definition.object_name)
-    is_numbered = numbers is not None and SPLIT in field.definition.tools  # the labels are then the objects' numbers
-    if is_numbered and len(rows := np.flatnonzero(numbers == field.get_label(point))):
+    numbers = _get_label_numbers(field, objects)
+    if numbers is not None and len(rows := np.flatnonzero(numbers == field.get_label(point))):
         return int(rows[0])
     x, y = point - get_origin(field.window)
     return int(np.nanargmin(np.hypot(objects["x_px"] - x, objects["y_px"] - y)))

@@ -22,8 +22,8 @@ class Overlay:
     """How to draw `labels`. `fill[n]` is the uint8 RGB of label n, and `outline` the colour of the boundaries.
 
     Label 0 is hatched as excluded, unless `counted` is given and non-zero there. With `has_background`, label 0 is
-    specimen and is left as it is. `lines` are drawn on top: (n, 2) arrays of x and y, each with its colour. A line of
-    one point is a dot.
+    specimen and is left as it is. `lines` are drawn on top: (n, 2) arrays of x and y, each with its colour. A line
+    that is too short to be seen is a dot.
     """
 
     labels: Labels
@@ -52,7 +52,8 @@ class Overlay:
         origin = [window[1].start or 0, window[0].start or 0]
         for points, colour in self.lines:
             path = np.rint((np.vstack([points[:1], points]) - origin) / step).astype(np.int32)
-            cv2.polylines(picture, [path], False, colour, line_px if len(points) > 1 else 3 + 3 * line_px, cv2.LINE_AA)
+            is_dot = np.ptp(path, axis=0).max() <= line_px
+            cv2.polylines(picture, [path], False, colour, 3 + 3 * line_px if is_dot else line_px, cv2.LINE_AA)
         return picture
 
 

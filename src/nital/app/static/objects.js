@@ -19,8 +19,8 @@ const order = { key: "", isDescending: true, bin: -1, page: 0 };
 const [histogram, table, pager] = ["chart stack", "scroll", "row small"].map((name) => h("div", { class: name }));
 getElement("objects").append(h("div", { class: "list" }, table, pager), histogram);
 
-/** @type {{objects?: ObjectTable, key?: string, rows: number[], bins: Bin[], version: number}} */
-let cache = { rows: [], bins: [], version: 0 };
+/** @type {{objects?: ObjectTable, key?: string, bin: number, rows: number[], bins: Bin[], version: number}} */
+let cache = { bin: -1, rows: [], bins: [], version: 0 };
 let revealedObject = -1;
 
 export function renderObjects() {
@@ -68,15 +68,15 @@ function sortRows(objects, column) {
   if (cache.objects === objects && cache.key === key) return cache;
   const { values } = column;
   const bins = computeBins(values);
-  if (!bins[order.bin]?.rows.length) order.bin = -1;
+  if (!bins[order.bin]?.rows.length || cache.objects?.centres.length !== objects.centres.length) order.bin = -1;
   const sign = order.isDescending ? -1 : 1;
   const rows = [...(bins[order.bin]?.rows ?? values.keys())].sort((a, b) => {
     const [first, second] = [values[a], values[b]];
     if (first === null || second === null) return Number(first === null) - Number(second === null);
     return sign * (first < second ? -1 : Number(first > second));
   });
-  updateState({ highlightedObjects: order.bin < 0 ? [] : rows });
-  return (cache = { objects, key, rows, bins, version: cache.version + 1 });
+  if (cache.bin !== order.bin) updateState({ highlightedObjects: order.bin < 0 ? [] : rows });
+  return (cache = { objects, key, bin: order.bin, rows, bins, version: cache.version + 1 });
 }
 
 /** @param {ObjectColumn["values"]} values @returns {Bin[]} */

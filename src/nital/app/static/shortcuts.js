@@ -5,6 +5,8 @@ import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { showLeastCertain } from "./panels/grade.js";
 import { selectNextImage, toggleUncertainty } from "./panels/phases.js";
+import { changeSelection } from "./panels/selection.js";
+import { listShownRoles, selectRole, TEACH } from "./roles.js";
 import { selectAdjacentImage } from "./specimens.js";
 import { getChosenModel, selectClass, selectTool, state, updateState } from "./store.js";
 import { getAvailableTools } from "./tools.js";
@@ -42,7 +44,8 @@ function listShortcuts() {
     ["-", "Zoom out", () => zoomBy(1 / 1.5)],
     ["ArrowLeft", "Previous image", () => selectAdjacentImage(-1)],
     ["ArrowRight", "Next image", () => selectAdjacentImage(1)],
-    ["Escape", "Drop the gesture", () => updateState({ gesture: [], selectedObject: -1 })],
+    ["Escape", "Drop the gesture", () => updateState({ gesture: [], selectedObject: -1, highlightedObjects: [] })],
+    ["Delete", "Delete the selected objects", () => changeSelection("delete")],
     ["?", "This list", openShortcutsDialog],
   );
   return shortcuts;
@@ -53,6 +56,7 @@ export function openShortcutsDialog() {
   const keyNames = { ArrowLeft: "←", ArrowRight: "→", Escape: "Esc" };
   const rows = [
     ...(isPaintingPhases() ? [["1 to 9", "Choose a phase"]] : []),
+    ...(state.roles.length ? [["1 to 9", "Choose a role to teach"]] : []),
     ...listShortcuts().map(([key, text]) => [keyNames[key] ?? key.toUpperCase(), text]),
     ["Ctrl+Z", "Undo"],
     ["Ctrl+Y", "Redo"],
@@ -75,10 +79,12 @@ function handleKeyDown(event) {
   // AltGr, with which many layouts type [ and ], arrives as Ctrl and Alt together.
   const isCommand = event.metaKey || (event.ctrlKey && !event.altKey);
   const phase = isPaintingPhases() && /^[1-9]$/.test(key) && state.project.settings.classes[Number(key) - 1];
+  const role = /^[1-9]$/.test(key) && state.tool === TEACH && listShownRoles()[Number(key) - 1];
   let action = listShortcuts().find(([candidate]) => candidate === (key === "=" ? "+" : key))?.[2];
   if (isCommand)
     action = key === "z" || key === "y" ? () => revertStep(key === "y" || event.shiftKey ? "redo" : "undo") : undefined;
   else if (phase) action = () => selectClass(phase.id);
+  else if (role) action = () => selectRole(role.name);
   else if (key === " " && document.querySelector("#viewport:hover")) action = () => setSpaceDown(true);
   if (!action) return;
   event.preventDefault();

@@ -1,6 +1,6 @@
 // The page's state, its selectors, and the navigation that changes it.
 
-/** @import {Analysis, Micrograph, ObjectTable, PendingChange, Point, Project, Range, Specimen, Status, ToolSpec, View} from "./types.js" */
+/** @import {Analysis, Micrograph, ObjectTable, PendingChange, Point, Project, Range, Role, Specimen, Status, ToolSpec, View} from "./types.js" */
 
 export const state = {
   /** Loaded before anything is rendered. */
@@ -26,7 +26,7 @@ export const state = {
   specimens: /** @type {Specimen[]} */ ([]),
   objects: /** @type {ObjectTable | null} */ (null),
   showsObjects: false,
-  /** Row indices in `objects`: the chosen object, and those in the chosen histogram bin. */
+  /** Row indices in `objects`: the chosen object, and those that were selected or lie in the chosen histogram bin. */
   selectedObject: -1,
   highlightedObjects: /** @type {number[]} */ ([]),
   /** Changes that are not on disk yet, and why the first cannot be saved. */
@@ -39,6 +39,9 @@ export const state = {
   /** The tools that the open analysis declares, and the class that they assign. */
   toolSpecs: /** @type {ToolSpec[]} */ ([]),
   toolValue: "",
+  /** The open analysis's roles, and the one that was chosen for teaching. */
+  roles: /** @type {Role[]} */ ([]),
+  role: "",
   /** The id of the phase that is being painted. */
   phase: 0,
   isCorrecting: false,
@@ -123,7 +126,7 @@ export function isPartialView() {
 }
 
 function resetView() {
-  updateState({ view: null, overlay: null, viewError: "", gesture: [] });
+  updateState({ view: null, overlay: null, viewError: "", gesture: [], role: "" });
   updateState({ objects: null, selectedObject: -1, highlightedObjects: [] });
 }
 
@@ -149,7 +152,7 @@ export function selectClass(phase) {
 export function selectTab(tab) {
   if (tab === "report") return updateState({ showsReport: true });
   if (tab !== state.analysis) {
-    updateState({ analysis: tab, specimens: [], toolSpecs: [], showsObjects: false, reportAnalyses: null });
+    updateState({ analysis: tab, specimens: [], toolSpecs: [], roles: [], showsObjects: false, reportAnalyses: null });
     resetView();
   }
   // A saved recipe is chosen for one visit to the report page, since the panel may then be changed.

@@ -65,7 +65,14 @@ export async function loadView() {
     if (path === getViewPath()) {
       if (view.missing_input) updateState({ specimens: [] });
       state.overlay?.close();
-      updateState({ view, overlay, viewError: "", toolSpecs: view.tools, viewCount: state.viewCount + 1 });
+      updateState({
+        view,
+        overlay,
+        viewError: "",
+        toolSpecs: view.tools,
+        roles: view.roles,
+        viewCount: state.viewCount + 1,
+      });
     }
   } catch (error) {
     if (path === getViewPath()) updateState({ view: null, overlay: null, viewError: getErrorMessage(error) });
@@ -105,13 +112,15 @@ export const loadObjects = createLoader(
   () => {
     const [x, y, width, height] = state.view?.window ?? [];
     const centre = state.view ? `x=${Number(x) + (Number(width) >> 1)}&y=${Number(y) + (Number(height) >> 1)}` : "";
-    return state.showsObjects && centre ? `images/${state.imageKey}/objects/${state.analysis}?${centre}` : "";
+    return (state.showsObjects || state.tool === "select") && centre
+      ? `images/${state.imageKey}/objects/${state.analysis}?${centre}`
+      : "";
   },
   () => [state.viewCount],
   (response) => {
-    const objects = response ?? { columns: [], centres: [] };
+    const objects = response ?? { columns: [], centres: [], anchors: [] };
     const isRenumbered = state.objects && String(state.objects.centres) !== String(objects.centres);
-    updateState({ objects, selectedObject: isRenumbered ? -1 : state.selectedObject });
+    updateState(isRenumbered ? { objects, selectedObject: -1, highlightedObjects: [] } : { objects });
   },
 );
 

@@ -5,7 +5,14 @@ import { getErrorMessage, request } from "./api.js";
 import { showToast } from "./dom.js";
 import { addEdit } from "./outbox.js";
 import { openScaleDialog } from "./scale.js";
-import { getChosenModel, getCurrentClass, isLabelling, state, updateState } from "./store.js";
+import { getAnalysis, getChosenModel, getCurrentClass, isLabelling, state, updateState } from "./store.js";
+import { listGroupTools } from "./panels/selection.js";
+import { getCurrentRole, listClicks, TEACH } from "./roles.js";
+import { camera } from "./viewer/camera.js";
+
+const MAX_DIAGONAL_DETOUR = 1.3;
+const CLICK_RADIUS_PX = 6;
+const TEACH_STROKE_RADIUS_PX = 1;
 
 /** @param {Point[]} points @returns {Point[]} */
 function toPixels(points) {
@@ -21,6 +28,14 @@ export function toBoxCorners([[left, top], [right, bottom] = [left, top]]) {
     [right, bottom],
     [left, bottom],
   ];
+}
+
+/** A path that goes more or less straight is the diagonal of a box, and any other is an outline. @param {Point[]} path */
+export function toArea(path) {
+  const getDistance = (/** @type {Point} */ a, /** @type {Point} */ b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+  const length = path.slice(1).reduce((sum, point, index) => sum + getDistance(point, path[index]), 0);
+  const ends = [path[0], path[path.length - 1]];
+  return length <= MAX_DIAGONAL_DETOUR * getDistance(ends[0], ends[1]) ? toBoxCorners(ends) : path;
 }
 
 /** @param {string} name @param {string} label @param {string} key @returns {Tool} */
@@ -65,17 +80,38 @@ const INSPECT_TOOL = {
   finish: ([point]) => inspectObject(point),
 };
 
+/** @type {Tool} */
+const SELECT_TOOL = {
+  name: "select",
+  label: "Select",
+  key: "v",
+  gesture: "area",
+  hint: "Drag across or around objects to change them together. Shift adds to the selection.",
+  finish: selectObjects,
+};
+
+/** @type {Tool} */
+const INCLUSION_TOOL = {
+  name: "inclusion",
+  label: "Not mount",
+  key: "j",
+  gesture: "click",
+  hint: "Click a hatched area that is specimen, and it will count.",
+  toEdit: (points) => ({ kind: "inclusion", analysis: null, points: toPixels(points) }),
+};
+
 /** @type {Tool[]} */
 export const COMMON_TOOLS = [
   { name: "move", label: "Move", key: "h", gesture: "pan" },
   INSPECT_TOOL,
+  SELECT_TOOL,
   {
     name: "scale",
     label: "Scale",
     key: "k",
     gesture: "line",
     hint: "Click both ends of the scale bar. Scroll to zoom in first.",
-    finish: openScaleDialog,
+    finish: (ends) => openScaleDialog(ends),
   },
   {
     name: "distance",
@@ -103,6 +139,20 @@ export const COMMON_TOOLS = [
     minPoints: 3,
     toEdit: toExclusion,
   },
+  {
+    name: "region",
+    label: "Region",
+    key: "w",
+    gesture: "area",
+    hint: "Drag across a box, or around a shape. This analysis then measures only within it.",
+    minPoints: 3,
+    toEdit: (path) => ({
+      kind: "region",
+      analysis: getAnalysis().edit_sources.at(-1) ?? null,
+      points: toPixels(toArea(path)),
+    }),
+  },
+  INCLUSION_TOOL,
 ];
 const RESERVED_KEYS = [..."cunotf", ...COMMON_TOOLS.map(({ key }) => key)];
 
@@ -115,6 +165,31 @@ async function inspectObject(point) {
   } catch (error) {
     showToast(getErrorMessage(error));
   }
+}
+
+/** @param {Point[]} path @param {boolean} [extendsSelection] */
+function selectObjects(path, extendsSelection) {
+  const area = new Path2D(`M${toArea(path).join("L")}Z`);
+  const context = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
+  const rows = (state.objects?.centres ?? []).flatMap(([x, y], row) =>
+    context.isPointInPath(area, x, y) ? [row] : [],
+  );
+  updateState({ highlightedObjects: [...new Set([...(extendsSelection ? state.highlightedObjects : []), ...rows])] });
+}
+
+/** A click on an earlier one is sent at that one's pixel, which takes it back. @param {ToolSpec} spec @returns {Tool} */
+function createTeachTool(spec) {
+  /** @param {Point[]} path @returns {Edit} */
+  function toEdit(path) {
+    const [[x, y], ...rest] = toPixels(path);
+    const edit = { kind: TEACH, analysis: spec.analysis, value: getCurrentRole()?.name };
+    if (rest.length) return { ...edit, points: toPixels(path), radius_px: TEACH_STROKE_RADIUS_PX };
+    const isNear = (/** @type {Edit} */ { points }) =>
+      points.length === 1 && Math.hypot(points[0][0] - x, points[0][1] - y) * camera.zoom <= CLICK_RADIUS_PX;
+    const earlier = listClicks().find(isNear);
+    return { ...edit, points: earlier?.points ?? [[x, y]], value: (!state.role && earlier?.value) || edit.value };
+  }
+  return { name: TEACH, label: spec.label, key: "e", gesture: "dab", toEdit };
 }
 
 /** The chosen one of a tool's choices. @param {Tool | ToolSpec} tool */
@@ -143,9 +218,15 @@ export function getAvailableTools() {
   for (const spec of state.toolSpecs) {
     const used = [...RESERVED_KEYS, ...tools.map(({ key }) => key)];
     const key = [...spec.label.toLowerCase()].find((letter) => /[a-z]/.test(letter) && !used.includes(letter));
-    tools.push(createCorrectionTool(spec, key ?? ""));
+    tools.push(spec.name === TEACH ? createTeachTool(spec) : createCorrectionTool(spec, key ?? ""));
   }
-  return [...tools, ...COMMON_TOOLS.filter((tool) => tool !== INSPECT_TOOL || state.view?.has_objects)];
+  const hasObjects = !!state.view?.has_objects;
+  const hidden = [
+    !hasObjects && INSPECT_TOOL,
+    !(hasObjects && listGroupTools().length) && SELECT_TOOL,
+    !getAnalysis().excludes_mount && INCLUSION_TOOL,
+  ];
+  return [...tools, ...COMMON_TOOLS.filter((tool) => !hidden.includes(tool))];
 }
 
 /** By default a tool that edits is chosen only where the analysis cannot start without edits. */
@@ -155,10 +236,10 @@ export function getCurrentTool() {
   return tools.find(({ name }) => name === state.tool) ?? (isTrained ? tools[0] : COMMON_TOOLS[0]);
 }
 
-/** @param {Point[]} points */
-export function finishGesture(points) {
+/** @param {Point[]} points @param {boolean} isShiftDown */
+export function finishGesture(points, isShiftDown) {
   const { toEdit, finish, minPoints = 1 } = getCurrentTool();
   const edit = toEdit?.(points);
   if (edit && edit.points.length >= minPoints) addEdit(edit);
-  finish?.(points);
+  finish?.(points, isShiftDown);
 }

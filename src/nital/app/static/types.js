@@ -14,7 +14,7 @@
 /** @typedef {{name: string, pixel_size_um: number, width: number, height: number}} Objective */
 /** @typedef {{min?: number | null, max?: number | null, allowed?: string[] | null}} Limit */
 /** @typedef {{key: string, title: string, values: (number | string | boolean | null)[]}} ObjectColumn */
-/** @typedef {{columns: ObjectColumn[], centres: Point[]}} ObjectTable */
+/** @typedef {{columns: ObjectColumn[], centres: Point[], anchors: Point[]}} ObjectTable */
 /** @typedef {{figures: Record<string, number | null>, by_class: Record<string, number | null>, is_current: boolean}} Score */
 /** @typedef {{title: string, x_label: string, y_label: string, series: Record<string, [number, number | null][]>, markers: Record<string, number>}} Chart */
 /** @typedef {{limits: number[], order: number[], histogram: number[]}} Thresholds */
@@ -36,20 +36,23 @@
 
 /**
  * A "click" is one point and a "line" two clicks or the ends of a drag. A "stroke" and an "outline" follow the pointer.
+ * A "dab" is a click or a stroke, and an "area" the diagonal of a box or an outline.
  * @typedef {object} Tool
  * @property {string} name
  * @property {string} label
  * @property {string} key
- * @property {"click" | "line" | "stroke" | "outline" | "pan"} gesture
+ * @property {"click" | "line" | "stroke" | "outline" | "dab" | "area" | "pan"} gesture
  * @property {string} [hint]
  * @property {string[]} [choices]
  * @property {boolean} [has_radius]
+ * @property {boolean} [needs_result]
  * @property {number} [minPoints]
  * @property {(points: Point[]) => Edit} [toEdit]
- * @property {(points: Point[]) => void} [finish]
+ * @property {(points: Point[], isShiftDown: boolean) => void} [finish]
  */
 
-/** @typedef {Required<Pick<Tool, "name" | "label" | "gesture" | "hint" | "choices" | "has_radius">> & {analysis: string}} ToolSpec */
+/** @typedef {Required<Pick<Tool, "name" | "label" | "gesture" | "hint" | "choices" | "has_radius">> & {analysis: string, needs_result: boolean}} ToolSpec */
+/** @typedef {{name: string, hint: string, is_required: boolean, substitutes: string[], colour: string}} Role */
 
 /**
  * @typedef {object} Status
@@ -95,6 +98,7 @@
  * @property {string} description
  * @property {boolean} is_used
  * @property {boolean} is_trained_here
+ * @property {boolean} excludes_mount whether nital's finder of mount applies whatever is clicked
  * @property {string | null} missing_input
  * @property {string[]} edit_sources the analyses whose edits apply
  * @property {OptionField[]} options
@@ -185,6 +189,8 @@
  * @property {boolean} needs_scale
  * @property {boolean} has_objects
  * @property {ToolSpec[]} tools
+ * @property {Role[]} roles
+ * @property {string | null} route
  * @property {string[]} notes
  * @property {Score | null} score
  * @property {Thresholds | null} thresholds

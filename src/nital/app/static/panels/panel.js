@@ -9,6 +9,8 @@ import { getOptionsSection } from "./options.js";
 import { getClassesSection, getGuidanceSection } from "./phases.js";
 import { getImageSection, getSpecimenSection } from "./results.js";
 import { getCommandSection, getEditsSection, getNotesSection, getScoreSection, getSkipSection } from "./sections.js";
+import { getSelectionSection } from "./selection.js";
+import { getTeachSection } from "./teach.js";
 import { getThresholdSection } from "./threshold.js";
 
 const scrollArea = h("div", { class: "scroll" });
@@ -27,6 +29,8 @@ function getTrainingSections() {
 export function renderPanel() {
   const [inputSections, modelSections] = getTrainingSections();
   const sections = [
+    getSelectionSection(),
+    getTeachSection(),
     ...inputSections,
     getImageSection(),
     getNotesSection(),

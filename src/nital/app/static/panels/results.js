@@ -19,12 +19,22 @@ import {
   state,
   updateState,
 } from "../store.js";
+import { findNextRole, TEACH } from "../roles.js";
+import { createTeachButton } from "./teach.js";
 import { createChart } from "./chart.js";
 import { createBusyNote, createDetails, createHeading, createLegendItem } from "./sections.js";
 
 const SOURCE_TAGS = {
   final: ["Trained model", "The figures that a run gives"],
   preview: ["Quick preview", "From a quick stand-in. The trained model takes over when you pause."],
+};
+
+/** @type {Record<string, string[]>} */
+const ROUTE_TAGS = {
+  automatic: ["Automatic", "Found without help"],
+  clicks: ["From your clicks", "They also serve the specimen’s other fields"],
+  model: ["From a model", "The chosen one, or one learned from the clicks on this specimen"],
+  "own readings": ["Your readings", "They replace the automatic ones, unless an option keeps both"],
 };
 
 /** Quantities, as "analysis name", that were added to the specimen's table and have no limit yet. */
@@ -49,6 +59,8 @@ export function getImageSection() {
   const [missingInput, isTrainedHere] = [getMissingInput(), getAnalysis().is_trained_here];
   const isStale = isOutdated();
   const { rows = [], source = "none", legend = [] } = view ?? {};
+  const isTeaching = state.tool === TEACH;
+  const isAwaitingClicks = isTeaching && !!findNextRole(1);
   const needsScale = !!view?.needs_scale;
   return [
     [
@@ -58,6 +70,9 @@ export function getImageSection() {
       legend,
       view?.cause,
       view?.alert,
+      view?.route,
+      isTeaching,
+      isAwaitingClicks,
       isStale,
       state.imageKey,
       needsScale,
@@ -68,9 +83,10 @@ export function getImageSection() {
       state.showsObjects,
     ],
     () => {
-      const [tagText, title] = source === "none" || !isTrainedHere ? [] : SOURCE_TAGS[source];
+      const routeTag = (state.roles.length > 0 && ROUTE_TAGS[view?.route ?? ""]) || [];
+      const [tagText, title] = source === "none" || !isTrainedHere ? routeTag : SOURCE_TAGS[source];
       const [main, others] = [true, false].map((isMain) => rows.filter((row) => row.is_headline === isMain));
-      const cause = view?.cause ?? (missingInput ? "" : viewError);
+      const cause = isAwaitingClicks ? "" : (view?.cause ?? (missingInput ? "" : viewError));
       const groups = [...new Set(others.map(({ group }) => group))];
       return [
         createHeading(
@@ -78,11 +94,12 @@ export function getImageSection() {
           isStale && h("span", { id: "updating", class: "spinner soft", title: "Updating" }),
           view?.alert
             ? h("span", { id: "source", class: "tag fail" }, "Check the overlay")
-            : !!tagText && h("span", { id: "source", class: `tag ${source}`, title }, tagText),
+            : !!tagText && h("span", { id: "source", class: isTrainedHere ? `tag ${source}` : "tag", title }, tagText),
         ),
         !!view?.alert && h("p", { id: "alert", class: "note error" }, view.alert),
         !!missingInput && createHint(missingInput),
         !view && !missingInput && !viewError && createBusyNote("Measuring…"),
+        isAwaitingClicks && !!view?.cause && createHint("The result appears once each role has a click."),
         !!cause && h("p", { id: "cause", class: "note" }, `No result. ${cause}`),
         ...(needsScale ? createScalePrompt() : cause ? createNextSteps() : []),
         main.length > 0 && h("div", { id: "results", class: isStale ? "stale" : "" }, createQuantityTable(main)),
@@ -92,6 +109,7 @@ export function getImageSection() {
             { class: "row wrap small legend" },
             legend.map(({ colour, label }) => createLegendItem(colour, label)),
           ),
+        !!view && !cause && createTeachButton("This is wrong"),
         ...(view?.charts ?? []).map(createChart),
         others.length > 0 &&
           createDetails(
@@ -116,16 +134,19 @@ export function getImageSection() {
 /** The ways on from an image that has no result. */
 function createNextSteps() {
   const keys = [state.imageKey];
-  /** @type {[string, () => unknown][]} */
-  const steps = state.image
-    ? [["Leave this image out", () => sendChange(`skipped/${state.analysis}`, { keys, is_skipped: true })]]
+  const drawingTool = state.toolSpecs.find(({ name, needs_result: needsResult }) => name === "add" && !needsResult);
+  /** @param {string} text @param {() => unknown} onclick */
+  const createStep = (text, onclick) => h("button", { class: "grow", onclick }, text);
+  const buttons = state.image
+    ? [
+        createTeachButton("Teach it with a few clicks", "primary grow"),
+        drawingTool && createStep("Measure by hand", () => selectTool(drawingTool.name)),
+        createStep("Leave this image out", () => sendChange(`skipped/${state.analysis}`, { keys, is_skipped: true })),
+      ]
     : [
-        ["Replace the file…", () => chooseFiles()],
-        ["Remove it", () => sendChange("removed", { keys, is_removed: true })],
+        createStep("Replace the file…", () => chooseFiles()),
+        createStep("Remove it", () => sendChange("removed", { keys, is_removed: true })),
       ];
-  const buttons = steps.map(([text, onclick], index) =>
-    h("button", { class: index ? "grow" : "primary grow", onclick }, text),
-  );
   return [h("div", { id: "next-steps", class: "row wrap" }, buttons)];
 }
 

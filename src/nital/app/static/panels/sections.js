@@ -4,6 +4,7 @@
 import { sendChange } from "../changes.js";
 import { createHint, createLink, h } from "../dom.js";
 import { formatCount } from "../format.js";
+import { TEACH } from "../roles.js";
 import { getAnalysis, getCurrentEdits, isPartialView, state } from "../store.js";
 import { isTaskActive } from "../sync.js";
 
@@ -85,8 +86,13 @@ export function getEditsSection() {
   const edits = getCurrentEdits();
   const groups = [
     { noun: "label", kinds: ["label"] },
-    { noun: "click", kinds: ["good", "bad"] },
-    { noun: "correction", kinds: ["correction", ...state.toolSpecs.map(({ name }) => name)] },
+    { noun: "click", kinds: ["good", "bad", TEACH] },
+    {
+      noun: "correction",
+      kinds: ["correction", ...state.toolSpecs.map(({ name }) => name).filter((name) => name !== TEACH)],
+    },
+    { noun: "region", kinds: ["region"] },
+    { noun: "restored area", kinds: ["inclusion"] },
     { noun: "excluded area", kinds: ["exclusion"] },
   ]
     .map((group) => ({ ...group, count: edits.filter(({ kind }) => group.kinds.includes(kind)).length }))

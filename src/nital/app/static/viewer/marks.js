@@ -2,8 +2,9 @@
 
 /** @import {Edit, Point} from "../types.js" */
 import { formatLength } from "../format.js";
-import { getCurrentEdits, isLabelling, isPartialView, state } from "../store.js";
-import { toBoxCorners, getCurrentTool } from "../tools.js";
+import { getCurrentEdits, isLabelling, isOutdated, isPartialView, state } from "../store.js";
+import { getCurrentRole, TEACH } from "../roles.js";
+import { toArea, toBoxCorners, getCurrentTool } from "../tools.js";
 import { camera, canvas, applyImageTransform } from "./camera.js";
 
 /** @typedef {CanvasRenderingContext2D} Context */
@@ -29,7 +30,7 @@ export function drawMarks(context) {
     for (const [kind, point] of state.view?.examples ?? []) drawClick(context, point, kind);
     state.view?.hints.forEach((point) => drawRing(context, point, state.analysis === "grade" ? 11 : 20));
   }
-  if (state.showsObjects && state.objects) drawSelection(context, state.objects.centres);
+  if (state.objects) drawSelection(context, state.objects.centres);
   if (state.view && isPartialView()) {
     const [x, y, width, height] = state.view.window;
     const box = toBoxCorners([
@@ -48,7 +49,25 @@ function drawEdit(context, edit) {
   // The view has the saved clicks that count.
   if ((kind === "good" || kind === "bad") && !state.image?.edits.includes(edit)) drawClick(context, points[0], kind);
   const tool = state.toolSpecs.find(({ name }) => name === kind);
-  if (tool && !tool.has_radius) drawCorrection(context, toPixelCentres(points), tool.gesture);
+  if (kind === "region") return drawRegion(context, toPixelCentres(points));
+  if (kind === TEACH) return drawRoleMark(context, toPixelCentres(points), edit.value);
+  // The overlay has the readings that count, so a line that was deleted again leaves no mark.
+  const isInOverlay = !tool?.needs_result && state.image?.edits.includes(edit) && !isOutdated();
+  if (!tool || tool.has_radius || isInOverlay) return;
+  for (const path of tool.gesture === "click" ? points.map((point) => [point]) : [points])
+    drawCorrection(context, toPixelCentres(path), tool.gesture);
+}
+
+/** @param {Context} context @param {Point[]} points */
+function drawRegion(context, points) {
+  drawOutlinedLine(context, [...points, points[0]], SELECTION, 1.5);
+}
+
+/** @param {Context} context @param {Point[]} points @param {string | null | undefined} name of a role */
+function drawRoleMark(context, points, name) {
+  const widthPx = points.length > 1 ? 4 : 9;
+  drawOutlinedLine(context, points, "#fff", widthPx + 3);
+  drawLine(context, points, state.roles.find((role) => role.name === name)?.colour ?? DARK, toImageLength(widthPx));
 }
 
 /** @param {Context} context @param {Point[]} points @param {string} gesture */
@@ -67,7 +86,8 @@ function drawSelection(context, centres) {
   }
   Object.assign(context, { strokeStyle: DARK, lineWidth: toImageLength(3), fillStyle: SELECTION }).stroke();
   context.fill();
-  if (centres[state.selectedObject]) drawRing(context, centres[state.selectedObject], 16, SELECTION);
+  if (state.showsObjects && centres[state.selectedObject])
+    drawRing(context, centres[state.selectedObject], 16, SELECTION);
 }
 
 /** @param {Context} context @param {Point[]} points @param {string} colour @param {number} width */
@@ -153,6 +173,8 @@ function drawRing(context, [x, y], radiusPx, colour = "#fff") {
 function drawGesture(context, points) {
   const { name, gesture, has_radius: hasRadius } = getCurrentTool();
   if (name === "box" || name === "outline") return drawArea(context, name === "box" ? toBoxCorners(points) : points);
+  if (gesture === "area") return drawRegion(context, toArea(points));
+  if (name === TEACH) return drawRoleMark(context, points, getCurrentRole()?.name);
   if (state.toolSpecs.some((tool) => tool.name === name)) {
     if (hasRadius) drawLine(context, points, `${CORRECTION}a0`, 2 * state.radiusPx + 1);
     else drawCorrection(context, points, gesture);

@@ -35,7 +35,10 @@ function handlePointerDown(event) {
   } else if (mode === "between") {
     mode = "closing";
     updateState({ gesture: [state.gesture[0], clampToImage(point)] });
-  } else if (getScreenDistance(point, clampToImage(point)) === 0 || !(gesture === "click" || hasRadius)) {
+  } else if (
+    getScreenDistance(point, clampToImage(point)) === 0 ||
+    !(gesture === "click" || gesture === "dab" || hasRadius)
+  ) {
     mode = "drawing";
     updateState({ gesture: [clampToImage(point)] });
   }
@@ -72,7 +75,7 @@ function handlePointerUp(event) {
   if (mode === "drawing" && isClick && takesTwoClicks) return void (mode = "between");
   mode = "";
   updateState({ gesture: [] });
-  finishGesture(points);
+  finishGesture(gesture === "dab" && isClick ? points.slice(0, 1) : points, event.shiftKey);
 }
 
 function updateBrushCursor() {

@@ -12,6 +12,7 @@ import {
   state,
   updateState,
 } from "../store.js";
+import { getTeachHint, startTeaching, TEACH } from "../roles.js";
 import { COMMON_TOOLS, getAvailableTools, getCurrentTool, getToolValue } from "../tools.js";
 
 const MAX_RADIUS_PX = 128;
@@ -48,7 +49,7 @@ export function renderToolbar() {
   const [tools, current] = [getAvailableTools(), getCurrentTool()];
   const ownTools = tools.filter((tool) => !COMMON_TOOLS.includes(tool));
   const { firstChild } = toolbar;
-  render(toolbar, [tools, current.name, state.project.is_read_only], () => [
+  render(toolbar, [tools, current.name, state.project.is_read_only, !state.view?.cause], () => [
     ...ownTools.map(createToolButton),
     !!current.choices?.length && createValueSelect(current),
     !!current.has_radius && radiusSlider,
@@ -72,8 +73,8 @@ function createToolButton(tool) {
       title: `${label}${key && ` (${key.toUpperCase()})`}\n${hint}`.trim(),
       "aria-label": label,
       "aria-pressed": name === getCurrentTool().name,
-      disabled: state.project.is_read_only && !!tool.toEdit,
-      onclick: () => selectTool(name),
+      disabled: (state.project.is_read_only && !!tool.toEdit) || (!!tool.needs_result && !!state.view?.cause),
+      onclick: () => (name === TEACH ? startTeaching() : selectTool(name)),
     },
     icon && createIcon(icon),
     h("span", {}, label),
@@ -92,6 +93,7 @@ function createValueSelect(tool) {
 function getHint() {
   const { name, hint, toEdit } = getCurrentTool();
   if (state.project.is_read_only && toEdit) return "";
+  if (name === TEACH) return getTeachHint();
   if (hint) return getCurrentEdits().some(({ kind }) => kind === name) || state.selectedObject >= 0 ? "" : hint;
   if (!toEdit) return "";
   const isUntrained = !!getMissingInput();
