@@ -4,10 +4,12 @@ import io
 import re
 import threading
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
 
+from nital.io.reading import read_micrograph
 from nital.io.writing import write_picture
 from nital.project import live
 from nital.project.records import Edit
@@ -93,7 +95,7 @@ def test_an_operator_is_stopped_without_a_scale_and_replaces_and_removes_files(s
     tab.drop_files({"5.png": files["5.png"]})
     tab.press("Name, group, remove")
     tab.page.get_by_label("Select x.png").click()
-    tab.press("Remove the ticked")
+    tab.press("Remove", exact=True)
     expect(tab.page.get_by_label("Restore x.png")).to_be_visible()
     tab.press("Cancel")
     tab.press("Run 3")
@@ -182,3 +184,21 @@ def test_an_image_that_is_saved_into_the_directory_appears_unasked(start_server,
     expect(tab.page.locator(".thumb")).to_have_count(2)
     (steel / "z.png").write_bytes(content)
     expect(tab.page.get_by_label("z.png")).to_be_visible()
+
+
+def test_tiles_are_stitched_into_one_image_that_takes_their_place(start_server, open_tab, tmp_path):
+    noise = np.random.default_rng(0).normal(0, 1, (2, 240, 600))
+    scene, foreign = ((128 + 200 * cv2.GaussianBlur(one, (0, 0), 2)).astype(np.uint8) for one in noise)
+    for name, pixels in ("a", scene[:, :360]), ("b", scene[:, 240:]), ("c", foreign[:, :360]):
+        write_picture(tmp_path / f"wall/{name}.png", pixels)
+    tab = open_tab(start_server(tmp_path / "wall").address)
+    tab.press("No scale")
+    type_scale(tab, "2")
+    tab.press("Stitch or remove")
+    tab.press("Tick all")
+    tab.press("Stitch", exact=True)
+    expect(tab.page.locator("#banners")).to_contain_text("c.png was not used")
+    expect(tab.page.locator(".thumb .name")).to_have_text(["a-mosaic.ome.tif", "c.png"])
+    expect(tab.page.get_by_label("a-mosaic.ome.tif")).to_have_attribute("aria-current", "true")
+    mosaic = read_micrograph(tmp_path / "wall/a-mosaic.ome.tif")
+    assert (mosaic.shape, mosaic.pixel_size_um) == (pytest.approx(scene.shape, abs=1), 2)

@@ -21,6 +21,7 @@ from nital.app.serializers import (
 )
 from nital.app.state import ClientId, Service, State
 from nital.errors import NitalError
+from nital.project.composites import CompositeKind
 from nital.project.history import Direction
 from nital.project.records import ImageRecord
 from nital.project.upload import SampleKind, add_file, add_samples, import_record
@@ -208,9 +209,18 @@ def start_run(
     return serialize_project(state, client_id)
 
 
+@router.post("/api/composites/{kind}")
+def combine_images(
+    state: State, client_id: ClientId, kind: CompositeKind, keys: Annotated[list[str], Body(embed=True)]
+) -> Json:
+    state.service.combine_images(kind, keys)
+    return serialize_project(state, client_id)
+
+
 @router.post("/api/cancel")
 def cancel_run(state: State, client_id: ClientId) -> Json:
     state.service.runner.cancel()
+    state.service.composer.cancel()
     return serialize_project(state, client_id)
 
 

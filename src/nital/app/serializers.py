@@ -10,7 +10,7 @@ from nital.errors import NitalError
 from nital.io.calibration.objectives import read_objectives
 from nital.kernels import COMPILING, is_compiling
 from nital.project.adjustments import get_edit_sources, get_specimen_names
-from nital.project.background import Task
+from nital.project.background import Task, Worker
 from nital.project.catalog import MAX_UNASKED_PAGES, ImageEntry, Snapshot
 from nital.project.display import TILE_PX
 from nital.project.history import Change
@@ -37,11 +37,17 @@ _CONSTANTS = {
 def serialize_status(state: AppState) -> Json:
     """Small enough to poll. `revision` changes whenever the project or a view may have."""
     service = state.service
-    workers = [service.runner, *(trainer.worker for trainer in service.list_trainers())]
+    workers: list[Worker[Any]] = [
+        service.runner,
+        service.composer,
+        *(trainer.worker for trainer in service.list_trainers()),
+    ]
     return {
         "revision": f"{state.session_id} {service.project.revision} {sum(w.finished_count for w in workers)}",
         "training": {name: _serialize_task(trainer.worker.task) for name, trainer in service.trainers.items()},
         "run": _serialize_task(service.runner.task),
+        "composite": (task := service.composer.task)
+        and {**(_serialize_task(task) or {}), "id": task.key, "result": task.result and asdict(task.result)},
         "survey": _serialize_task(service.survey.worker.task),
         "measured_count": service.pipeline.measured_count,
         "uncertain_percent": service.phase_viewer.uncertain_percent,

@@ -104,5 +104,5 @@ def list_left_out(snapshot: Snapshot, kind: str) -> list[ImageEntry]:
     return [entry for entry in snapshot.images.values() if kind in entry.skipped_analyses] + [
         entry
         for entry in snapshot.hidden.values()
-        if entry.record and entry.record.is_removed and names[entry.key] in specimens
+        if entry.record and entry.record.is_removed and not entry.record.combined_into and names[entry.key] in specimens
     ]

@@ -72,6 +72,7 @@ class ImageRecord(Settings):
     """One image's edits, oldest first. They belong to the content with this `sha256`, whatever its name.
 
     `image` and `inode` tell identical files apart. `change_ids` are those of the last requests that were applied.
+    An image that `is_removed` does not count; it may have been `combined_into` a mosaic or a focus stack.
     """
 
     model_config = ConfigDict(defer_build=False)
@@ -89,6 +90,7 @@ class ImageRecord(Settings):
     change_ids: tuple[str, ...] = ()
     is_notice_dismissed: bool = False
     is_removed: bool = False
+    combined_into: str | None = None
 
 
 class PhaseClass(Settings):

@@ -2,6 +2,7 @@
 
 import math
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -15,6 +16,7 @@ from nital.limits import MAX_WHOLE_PIXELS
 from nital.project.adjustments import get_edit_sources
 from nital.project.background import Task, Worker
 from nital.project.catalog import DATA_DIRECTORY_NAME, ImageEntry, Snapshot
+from nital.project.composites import CompositeKind, CompositeSummary, combine_images
 from nital.project.display import TileRenderer
 from nital.project.drawing import draw_exclusions
 from nital.project.grade_view import GradeViewer
@@ -74,6 +76,7 @@ class ProjectService:
         self.grade_viewer = GradeViewer(self.pipeline, self.labeller, grade_trainer)
         self.exporter: Worker[None] = Worker()
         self.runner: Worker[list[Path]] = Worker(reserved_cores=0)
+        self.composer: Worker[CompositeSummary] = Worker(reserved_cores=0)
         self._viewed_key = ""
         self.project.reserve_write_lock()
 
@@ -185,7 +188,7 @@ class ProjectService:
         """Take these images out of the project, or put them back. Their files and edits stay."""
         with self._record_step(client_id):
             for key in keys:
-                self.project.update_record(key, lambda _: {"is_removed": is_removed})
+                self.project.update_record(key, lambda _: {"is_removed": is_removed, "combined_into": None})
 
     def choose_pages(self, key: str, pages: Sequence[int], client_id: str = "") -> None:
         """Which images of the file that holds the image `key` belong to the project."""
@@ -309,9 +312,20 @@ class ProjectService:
         procedures = [Procedure(recipe, is_operated=bool(fixed)) for recipe in recipes]
         return self._start_run(lambda: self._run_procedures(procedures))
 
+    def combine_images(self, kind: CompositeKind, keys: Sequence[str]) -> Task[CompositeSummary]:
+        self._check_idle()
+        entries = list(map(self.project.get_image, keys))
+        self.survey.worker.cancel()
+        return self.composer.submit(uuid.uuid4().hex, lambda: combine_images(self.project, self.images, kind, entries))
+
     def close(self) -> None:
         """Stop the background tasks, but finish the training files."""
-        workers: list[Worker[Any]] = [self.runner, self.survey.worker, *(t.worker for t in self.list_trainers())]
+        workers: list[Worker[Any]] = [
+            self.runner,
+            self.composer,
+            self.survey.worker,
+            *(t.worker for t in self.list_trainers()),
+        ]
         phases = self.phase_viewer
         for worker in *workers, phases.warm_up, phases.fitter, phases.rater, self.grade_viewer.warm_up:
             worker.close()
@@ -406,9 +420,16 @@ class ProjectService:
     def _list_pending_files(self) -> list[Path]:
         return self.project.watcher.list_pending() if self.project.watcher else []
 
+    def _check_idle(self) -> None:
+        for task, activity in (
+            (self.runner.task, "A run is still going"),
+            (self.composer.task, "Images are being combined"),
+        ):
+            if task and not task.end_event.is_set():
+                raise NitalError(f"{activity}. Wait for it, or cancel it.")
+
     def _start_run(self, function: Callable[[], list[Path]]) -> Task[list[Path]]:
-        if (task := self.runner.task) and not task.end_event.is_set():
-            raise NitalError("A run is still going. Wait for it, or cancel it.")
+        self._check_idle()
         self.refresh()
         if pending := self._list_pending_files():
             raise NitalError(f"{format_name_list(path.name for path in pending)} is still being written. Try again.")

@@ -121,7 +121,7 @@ def _is_readable(path: Path) -> bool:
 def _restore_image(project: Project, path: Path) -> None:
     for key, entry in project.snapshot.hidden.items():
         if entry.ref.path == path and entry.record:
-            project.update_record(key, lambda _: {"is_removed": False})
+            project.update_record(key, lambda _: {"is_removed": False, "combined_into": None})
 
 
 def import_record(project: Project, name: str, content: BinaryIO) -> None:

@@ -2,6 +2,7 @@
 
 /** @import {Child} from "./dom.js" */
 import { sendChange } from "./changes.js";
+import { createCompositeBanner, getCompositeTask } from "./composites.js";
 import { openDialog } from "./dialog.js";
 import { createLink, getElement, h, render } from "./dom.js";
 import { formatCount } from "./format.js";
@@ -28,7 +29,7 @@ export function renderBanners() {
     readErrors,
     project.stacks,
   ];
-  render(getElement("banners"), [inputs, status.export_error, status.wait_notice], () => [
+  render(getElement("banners"), [inputs, getCompositeTask(), status.export_error, status.wait_notice], () => [
     unsavedCount ? createUnsavedBanner() : createConnectionBanner(),
     project.is_read_only &&
       createBanner("", "Read-only: another nital app has this folder open. Use that one, or stop it to edit here."),
@@ -50,6 +51,7 @@ export function renderBanners() {
           createLink("Choose which…", () => openPagesDialog(stack)),
         ),
       ),
+    createCompositeBanner(),
     project.missing.length > 0 && createMissingBanner(),
     !!status.wait_notice && h("p", { class: "note transient" }, status.wait_notice),
   ]);

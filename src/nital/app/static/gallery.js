@@ -27,6 +27,7 @@ export function renderGallery() {
         createLink("Specimens…", openSpecimensDialog),
         createLink("Add…", chooseFiles, { "aria-label": "Add images" }),
       ),
+      images.length > 1 && h("div", { class: "row small" }, createLink("Stitch or remove…", openSpecimensDialog)),
       ...groups.flatMap(([name, members]) => [
         h("h3", { class: "row", title: name }, h("span", { class: "grow name" }, name), h("span")),
         ...members.map(createThumbnail),

@@ -1,9 +1,11 @@
 // Grouping images into specimens.
 
 /** @import {ImageSummary} from "./types.js" */
+import { getErrorMessage } from "./api.js";
+import { combineImages } from "./composites.js";
 import { sendChange, submitChange } from "./changes.js";
 import { createField, openDialog } from "./dialog.js";
-import { createHint, createLink, h } from "./dom.js";
+import { createHint, createLink, h, showToast } from "./dom.js";
 import { openPagesDialog } from "./pages.js";
 import { selectImage, state } from "./store.js";
 
@@ -45,11 +47,19 @@ export function openSpecimensDialog() {
   }
   /** @param {string[]} keys @param {boolean} isRemoved */
   async function setRemoved(keys, isRemoved) {
-    if (!keys.length) return;
-    await submit().catch(() => null);
     await sendChange("removed", { keys, is_removed: isRemoved });
-    dialog.close();
     if (state.project.images.length) openSpecimensDialog();
+  }
+  /** Names that have been typed are saved first. @param {string} text @param {(keys: string[]) => unknown} action */
+  function createAction(text, action) {
+    async function onclick() {
+      const keys = rows.filter(({ checkbox }) => checkbox.checked).map(({ image }) => image.key);
+      if (!keys.length) return;
+      dialog.close();
+      await submit().catch((error) => showToast(getErrorMessage(error)));
+      action(keys);
+    }
+    return h("button", { type: "button", onclick }, text);
   }
   function submit() {
     assignName();
@@ -91,20 +101,26 @@ export function openSpecimensDialog() {
         "div",
         { class: "row small" },
         createLink("Tick all", () => rows.forEach(({ checkbox }) => (checkbox.checked = true))),
-        h("span", { class: "grow" }, "Shift and a click ticks a range."),
-        createLink("Remove the ticked images", () =>
-          setRemoved(
-            rows.filter(({ checkbox }) => checkbox.checked).map(({ image }) => image.key),
-            true,
-          ),
-        ),
+        "Shift and a click ticks a range.",
       ),
-      ...state.project.removed.map(({ key, id }) =>
-        h(
-          "div",
-          { class: "row small spread" },
-          `Removed: ${id}`,
-          createLink("Restore", () => setRemoved([key], false), { "aria-label": `Restore ${id}` }),
+      h(
+        "div",
+        { class: "row" },
+        "The ticked images:",
+        createAction("Stitch", (keys) => combineImages("mosaic", keys)),
+        createAction("Merge focus series", (keys) => combineImages("focus", keys)),
+        createAction("Remove", (keys) => setRemoved(keys, true)),
+      ),
+      h(
+        "div",
+        { class: "specimen-list removed" },
+        state.project.removed.map(({ key, id }) =>
+          h(
+            "div",
+            { class: "row small spread" },
+            `Removed: ${id}`,
+            createLink("Restore", () => (dialog.close(), setRemoved([key], false)), { "aria-label": `Restore ${id}` }),
+          ),
         ),
       ),
       ...state.project.stacks.map((stack) =>

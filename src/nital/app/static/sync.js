@@ -148,7 +148,12 @@ export async function pollStatus() {
   for (let idleMs = 0; ;) {
     await sleep(BUSY_POLL_MS);
     idleMs += BUSY_POLL_MS;
-    const tasks = [state.status.run, state.status.survey, ...Object.values(state.status.training)];
+    const tasks = [
+      state.status.run,
+      state.status.survey,
+      state.status.composite,
+      ...Object.values(state.status.training),
+    ];
     if (idleMs < IDLE_POLL_MS && !tasks.some(isTaskActive) && !state.status.is_receiving) continue;
     idleMs = 0;
     try {

@@ -16,7 +16,7 @@
 /** @typedef {{key: string, title: string, values: (number | string | boolean | null)[]}} ObjectColumn */
 /** @typedef {{columns: ObjectColumn[], centres: Point[], anchors: Point[]}} ObjectTable */
 /** @typedef {{figures: Record<string, number | null>, by_class: Record<string, number | null>, is_current: boolean}} Score */
-/** @typedef {{title: string, x_label: string, y_label: string, series: Record<string, [number, number | null][]>, markers: Record<string, number>}} Chart */
+/** @typedef {{kind: string, title: string, marker_options?: Record<string, string>, x_label: string, y_label: string, series: Record<string, [number, number | null][]>, markers: Record<string, number>}} Chart */
 /** @typedef {{limits: number[], order: number[], histogram: number[]}} Thresholds */
 
 /**
@@ -60,6 +60,7 @@
  * @property {Record<string, Task | null>} training
  * @property {Task | null} run
  * @property {Task | null} survey
+ * @property {(Task & {id: string, result: {key: string, notes: string[]} | null}) | null} composite
  * @property {number} measured_count
  * @property {Record<string, number>} uncertain_percent
  * @property {string | null} wait_notice
