@@ -46,6 +46,8 @@ class Adjustment:
         The specimen that the image shows.
     default_scale : Scale
         Applies only if nothing else gives the image a scale.
+    included : tuple of (x, y)
+        Points in areas that were taken for mount or annotation, and are to count.
     """
 
     pixel_size_um: float | None = None
@@ -57,6 +59,7 @@ class Adjustment:
     corrections: tuple[Correction, ...] = ()
     specimen: str | None = None
     default_scale: Scale | None = None
+    included: tuple[tuple[int, int], ...] = ()
 
 
 type Adjustments = Callable[[ImageRef], Adjustment | None]
@@ -96,12 +99,25 @@ def load_image(
     """The image with its scale and all its exclusions. `read` is `AnalysisDefinition.read` or `read_micrograph`."""
     adjustment = adjustment or Adjustment()
     image_scale = Scale(adjustment.pixel_size_um, adjustment.scale_source) if adjustment.pixel_size_um else None
-    image = read(source, options, image_scale=image_scale, default_scale=adjustment.default_scale)
+    read_source = functools.partial(read, source, image_scale=image_scale, default_scale=adjustment.default_scale)
+    image = read_source(options)
+    if adjustment.included and image.valid is not None:
+        image = _include_areas(image, read_source(options.copy_with(keep_mount=True)), adjustment.included)
     if adjustment.excluded:
         image = replace(image, valid=image.get_valid_mask() & ~adjustment.excluded(image.shape))
         if not image.valid.any():
             raise NitalError("every pixel is excluded")
     return image
+
+
+def _include_areas(image: Micrograph, whole: Micrograph, points: Sequence[tuple[int, int]]) -> Micrograph:
+    """`image` with those of its excluded areas that hold one of `points` (x, y) and are valid in `whole`."""
+    import cv2
+
+    valid = np.asarray(image.valid)
+    areas = cv2.connectedComponents((np.asarray(whole.get_valid_mask()) & ~valid).view(np.uint8))[1]
+    is_included = np.isin(areas, [areas[y, x] for x, y in points]) & (areas > 0)
+    return replace(image, valid=valid | is_included) if areas[~is_included].any() else whole
 
 
 def collect_fields(
