@@ -136,6 +136,7 @@ def test_grade_from_clicks_to_a_report_with_counts_that_follow_an_exclusion(
 
     tab.press("Grade", "tab")
     tab.wait_until_idle()
+    tab.press("Fit to the window")
     tab.press("Exclude box")
     for kind, (x, y) in tab.page.evaluate("import('./store.js').then(({ state }) => state.view.examples)"):
         if kind == "bad":

@@ -22,9 +22,7 @@ STAINS, METAL = [(40, 40), (120, 120), (200, 40)], [(80, 80), (160, 160), (80, 1
 
 
 @pytest.fixture
-def stain_analysis(monkeypatch):
-    monkeypatch.setattr(registry, "DEFINITIONS", dict(registry.DEFINITIONS))
-
+def stain_analysis():
     class StainAnalysis(RoleAnalysis):
         """Measure the stained area."""
 
@@ -39,6 +37,9 @@ def stain_analysis(monkeypatch):
         def measure(self, image, segmentation):
             percent = 100 * segmentation.labels.sum() / segmentation.data.sum()
             return Measurement({"stain_percent": Estimate(value=percent)}, Overlay(segmentation.labels))
+
+    yield
+    del registry.DEFINITIONS["stains"]
 
 
 def write_stains(path, radius):

@@ -16,6 +16,7 @@ from nital.runs.grouping import assign_specimens
 from nital.runs.recipe import Recipe
 from nital.text import fold_name, format_count, format_name_list
 
+_PHASE_MAP_READERS = ("grains",)  # the map is corrected in one panel, for all
 _GENERATED_NAME = re.compile(r"project-\d{4}-\d\d-\d\d(-\d+)?")  # of a project that was started without a directory
 
 
@@ -37,7 +38,12 @@ def build_adjustment(snapshot: Snapshot, entry: ImageEntry, kind: str = "", tool
         _describe_areas(regions, "Measured only within {}"),
         _describe_areas(inclusions, "{} counted that nital took for mount"),
     ]
-    edits = (edit for edit in entry.edits if edit.analysis in get_edit_sources(kind))
+    edits = (
+        edit
+        for edit in entry.edits
+        if edit.analysis in get_edit_sources(kind)
+        or (kind in _PHASE_MAP_READERS and edit.analysis == "phases" and edit.kind in ("correction", "paint"))
+    )
     return Adjustment(
         pixel_size_um=scale.pixel_size_um if scale else None,
         scale_source=scale.source if scale else "",

@@ -36,10 +36,13 @@ def encode_uncertainty_overlay(uncertainty: np.ndarray) -> bytes:
 
 
 def encode_overlay(overlay: Overlay) -> bytes:
-    """The report's overlay without the micrograph. Painting it on black and on white gives its colour and alpha."""
+    """The report's overlay without the micrograph, and without the annotations, which the page draws itself.
+
+    Painting it on black and on white gives its colour and alpha.
+    """
     shape = overlay.labels.shape
     step = get_preview_step(shape)
-    overlay = replace(overlay, opacity=min(1, overlay.opacity / OVERLAY_OPACITY))
+    overlay = replace(overlay, opacity=min(1, overlay.opacity / OVERLAY_OPACITY), annotations=())
     on_black, on_white = (
         overlay.paint(Micrograph(np.full(shape, grey, np.uint8)), step=step, line_px=1 + max(shape) // step // 750)
         for grey in (0, 255)

@@ -23,7 +23,8 @@ from nital.project.upload import find_unused_path
 from nital.report.certificate import write_certificate
 from nital.report.formatting import format_specimen
 from nital.results.limits import get_worst_verdict, resolve_limits
-from nital.results.schema import ModelRecord, RunResult, Verdict
+from nital.results.schema import ModelRecord, Verdict
+from nital.results.record import load_verified
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.fields import Adjustment, load_image
 from nital.runs.recipe import Recipe
@@ -164,7 +165,7 @@ def list_reports(project: Project) -> list[Report]:
 @lru_cache(2 * _MAX_LISTED_RUNS)
 def _read_run(path: Path, _modified: float) -> RunSummary | None:
     try:
-        result = RunResult.load(path)
+        result = load_verified(path.parent)
     except NitalError:
         return None
     return RunSummary(

@@ -173,6 +173,7 @@ def describe_tools(tools: Sequence[Tool], analysis: str) -> list[ToolSpec]:
             analysis=analysis,
         )
         for tool in tools
+        if (analysis, tool.name) != ("grains", "paint")  # see `build_adjustment`
     ]
 
 

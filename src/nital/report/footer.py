@@ -15,7 +15,7 @@ from nital.report.palette import INK, Colour
 
 type Legend = Sequence[tuple[str, Colour]]
 MIN_FOOTER_WIDTH_PX = 480
-_font_lock = threading.Lock()  # FreeType faces are not thread-safe
+font_lock = threading.Lock()  # FreeType faces are not thread-safe
 
 
 def add_footer(
@@ -27,7 +27,7 @@ def add_footer(
     """
     width = max(picture.shape[1], MIN_FOOTER_WIDTH_PX)
     size = max(12, width // 55)
-    with _font_lock:
+    with font_lock:
         footer = _draw_footer(width, size, legend, _choose_scale_bar(picture.shape[1], pixel_size_um, step), note)
     padded = cv2.copyMakeBorder(
         picture, 0, len(footer), 0, width - picture.shape[1], cv2.BORDER_CONSTANT, value=(255,) * 3
@@ -48,7 +48,7 @@ def _choose_scale_bar(width_px: int, pixel_size_um: float | None, step: float) -
 
 
 def _draw_footer(width: int, size: int, legend: Legend, bar: tuple[int, str], note: str) -> np.ndarray:
-    font, line = _load_font(size), round(1.7 * size)
+    font, line = load_font(size), round(1.7 * size)
     bar_px, bar_text = bar
     bar_left = width - size - bar_px
     max_x = bar_left - font.getlength(bar_text) - size
@@ -81,6 +81,6 @@ def get_font_directory() -> Path:
 
 
 @functools.lru_cache(8)
-def _load_font(size: int) -> ImageFont.FreeTypeFont:
+def load_font(size: int) -> ImageFont.FreeTypeFont:
     with (get_font_directory() / "DejaVuSans.ttf").open("rb") as file:
         return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)

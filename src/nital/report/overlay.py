@@ -11,6 +11,7 @@ from nital.image.micrograph import Micrograph, to_rgb
 from nital.image.tiles import Window
 from nital.kernels import compile_kernel
 from nital.measure.bands import Labels
+from nital.report.annotations import Annotation, draw_annotations
 from nital.report.footer import Legend
 from nital.report.palette import BOUNDARY, EXCLUDED, INK, Colour, build_label_palette, get_class_colours
 
@@ -23,7 +24,7 @@ class Overlay:
 
     Label 0 is hatched as excluded, unless `counted` is given and non-zero there. With `has_background`, label 0 is
     specimen and is left as it is. `lines` are drawn on top: (n, 2) arrays of x and y, each with its colour. A line
-    that is too short to be seen is a dot.
+    that is too short to be seen is a dot. `annotations` come last, at a size that suits the whole picture.
     """
 
     labels: Labels
@@ -34,6 +35,7 @@ class Overlay:
     counted: Labels | None = None
     has_background: bool = False
     lines: Sequence[tuple[np.ndarray, Colour]] = ()
+    annotations: Sequence[Annotation] = ()
 
     def paint(self, image: Micrograph, window: Window = np.s_[:, :], step: int = 1, line_px: int = 1) -> np.ndarray:
         """uint8 RGB of every `step`-th pixel of that window."""
@@ -54,6 +56,8 @@ class Overlay:
             path = np.rint((np.vstack([points[:1], points]) - origin) / step).astype(np.int32)
             is_dot = np.ptp(path, axis=0).max() <= line_px
             cv2.polylines(picture, [path], False, colour, 3 + 3 * line_px if is_dot else line_px, cv2.LINE_AA)
+        if self.annotations:
+            return draw_annotations(picture, self.annotations, origin, step, image.shape)
         return picture
 
 
