@@ -1,4 +1,7 @@
-"""Every analysis gives the same figures from Python, the command line and the app."""
+"""Every analysis gives the same figures from Python, the command line and the app.
+
+Those that need a person are compared in tests/app/test_drawings.py.
+"""
 
 from functools import partial
 
@@ -10,6 +13,7 @@ from typer.testing import CliRunner
 import nital
 from nital.cli.main import app
 from nital.io.writing import write_picture
+from nital.project.manual import MANUAL_KINDS
 from nital.project.records import Edit, Scale
 from nital.results.schema import RunResult
 from nital.runs.api import run_analysis
@@ -90,7 +94,7 @@ def draw_corner(shape):
     return mask
 
 
-@pytest.mark.parametrize("kind", list_kinds())
+@pytest.mark.parametrize("kind", [kind for kind in list_kinds() if kind not in MANUAL_KINDS])
 def test_python_the_command_line_and_the_app_agree(kind, tmp_path, open_service):
     directory = tmp_path / "project"
     (models := directory / "nital/recipes").mkdir(parents=True)

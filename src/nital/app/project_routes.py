@@ -194,6 +194,12 @@ def save_recipe(
     return serialize_project(state, client_id)
 
 
+@router.post("/api/recipes/adopt")
+def adopt_recipe(state: State, client_id: ClientId, name: Annotated[str, Body(embed=True)]) -> Json:
+    state.service.adopt_recipe(name, client_id)
+    return serialize_project(state, client_id)
+
+
 @router.post("/api/run")
 def start_run(
     state: State,

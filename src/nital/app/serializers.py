@@ -18,7 +18,7 @@ from nital.project.options import describe_options, is_trained_here
 from nital.project.overlays import UNCERTAIN
 from nital.project.recent import describe_project
 from nital.project.recipes import describe_recipe, list_files
-from nital.project.reports import list_reports
+from nital.project.reports import list_measured_kinds, list_reports
 from nital.project.service import ProjectService
 from nital.report.palette import BAD, EXCLUDED, GOOD, get_class_colour, to_css
 from nital.runs.recipe import FERRITE_PEARLITE
@@ -67,6 +67,10 @@ def serialize_project(state: AppState, client_id: str) -> Json:
         phase |= {"colour": to_css(get_class_colour(index)), "stroke_count": stroke_counts[phase["id"]]}
     if service.fixed_recipe:
         recipes = [describe_recipe(service.fixed_recipe, None) | {"files": []}]
+        for recipe in service.pipeline.fixed_recipes:
+            values = recipe.model_dump(mode="json")
+            settings["limits"][recipe.kind] = values["limits"]
+            settings["options"][recipe.kind] = {"template": values.get("template")}
     else:
         recipes = [describe_recipe(path, snapshot.settings) for path in list_files(service.recipes_directory, ".toml")]
     return {
@@ -201,13 +205,16 @@ def _count_edits(snapshot: Snapshot, entry: ImageEntry) -> Counter[str]:
 def _serialize_analyses(service: ProjectService, snapshot: Snapshot) -> list[Json]:
     settings = snapshot.settings
     edited = {edit.analysis for entry in snapshot.images.values() for edit in entry.edits}
+    measured = list_measured_kinds(service.project)
     model_names = [path.name for path in list_files(service.recipes_directory, ".nital")]
     return [
         {
             "name": kind,
             "title": kind.capitalize(),
             "description": description,
-            "is_used": kind in edited or bool(settings.options.get(kind) or settings.limits.get(kind)),
+            "is_used": kind in edited
+            or kind in measured
+            or bool(settings.options.get(kind) or settings.limits.get(kind)),
             "is_trained_here": is_trained_here(settings, kind),
             "excludes_mount": get_definition(kind).excludes_mount,
             "missing_input": service.get_missing_input(snapshot, kind),

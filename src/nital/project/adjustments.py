@@ -76,7 +76,7 @@ def to_corrections(snapshot: Snapshot, edit: Edit, tools: Sequence[Tool]) -> lis
         if tool.name == name and (value is None or fold_name(value) in choices):
             choice, is_click = value and choices[fold_name(value)], tool.gesture == "click" and not edit.radius_px
             return [
-                Correction(tool=name, points=points, radius_px=edit.radius_px, value=choice)
+                Correction(tool=name, points=points, radius_px=edit.radius_px, value=choice, name=edit.name)
                 for points in (zip(edit.points) if is_click else [edit.points])
             ]
     return []

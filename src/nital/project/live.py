@@ -16,6 +16,7 @@ from nital.limits import MAX_WHOLE_PIXELS
 from nital.project.adjustments import build_adjustment, to_corrections
 from nital.project.catalog import ImageEntry, Snapshot, read_file_status
 from nital.project.images import MAX_LIVE_PIXELS, ImageCache, Point, get_image_key, get_live_window, get_window_box
+from nital.project.manual import MANUAL_KINDS, extend_template
 from nital.project.options import build_recipe
 from nital.project.records import Edit
 from nital.results.schema import ImageResult
@@ -51,10 +52,14 @@ class LiveField:
 
 
 class LivePipeline:
-    """Training and runs share `grain_cache`, so that each image's grains are found once."""
+    """Training and runs share `grain_cache`, so that each image's grains are found once.
+
+    `fixed_recipes` are those of an operator's page, which replace the project's options.
+    """
 
     def __init__(self, images: ImageCache, models_directory: Path) -> None:
         self.images, self.models_directory = images, models_directory
+        self.fixed_recipes: Sequence[Recipe] = ()
         self.grain_cache = GrainCache()
         self.measured_count = 0
         self._definitions: LRUCache[AnalysisDefinition] = LRUCache(16)
@@ -65,9 +70,21 @@ class LivePipeline:
         )
         self._results: LRUCache[ImageResult] = LRUCache(4096)
 
+    def build_recipe(self, snapshot: Snapshot, kind: str) -> Recipe:
+        fixed = (recipe for recipe in self.fixed_recipes if recipe.kind == kind)
+        return self.complete_recipe(
+            snapshot, next(fixed, None) or build_recipe(snapshot.settings, kind, self.models_directory)
+        )
+
+    def complete_recipe(self, snapshot: Snapshot, recipe: Recipe) -> Recipe:
+        """With the names that have been drawn, and with the scale that an operator has typed for the order."""
+        if self.fixed_recipes and (scale := snapshot.settings.scale) and not scale.bar_image_shape:
+            recipe = recipe.merge(reading={"pixel_size_um": scale.pixel_size_um})
+        return extend_template(recipe, snapshot, self.images) if recipe.kind == "dimensions" else recipe
+
     def get_definition(self, snapshot: Snapshot, kind: str, models: Mapping[str, Any]) -> AnalysisDefinition:
         """The same object for as long as the options and `models` stay the same."""
-        recipe = build_recipe(snapshot.settings, kind, self.models_directory)
+        recipe = self.build_recipe(snapshot, kind)
         key = type(recipe), recipe.model_dump_json(), *map(read_file_status, recipe.list_paths()), *models.items()
         return self._definitions.get(key, lambda: self.build_definition(recipe, models))
 
@@ -115,13 +132,12 @@ class LivePipeline:
     ) -> LiveField:
         """Load, segment and correct. An image above `max_pixels` is cut to a window around `centre`.
 
-        One that has been taught is not, since every click counts wherever it lies.
+        One that is taught, drawn on or counted is not, since every click counts wherever it lies.
         """
         image = self.images.load_field(snapshot, entry, definition)
         adjustment = build_adjustment(snapshot, entry, definition.kind, definition.tools)
-        window = get_live_window(
-            image.shape, centre, MAX_WHOLE_PIXELS if _get_clicks(adjustment.corrections) else max_pixels
-        )
+        needs_whole = definition.kind in MANUAL_KINDS or _get_clicks(adjustment.corrections)
+        window = get_live_window(image.shape, centre, MAX_WHOLE_PIXELS if needs_whole else max_pixels)
         is_whole = window == get_full_window(image.shape)
         part = image if is_whole and isinstance(image.pixels, np.ndarray) else image.read_window(window)
         adjustment = replace(adjustment, corrections=move_corrections(adjustment.corrections, window))
@@ -152,8 +168,11 @@ class LivePipeline:
         tools = {tool.name: tool for tool in definition.tools}
         if not (added := to_corrections(snapshot, edit, definition.tools)):
             raise NitalError(f"{definition.kind} has no tool {edit.kind!r} with the value {edit.value!r}.")
-        if edit.radius_px or (tool := tools[added[0].tool]).name == TEACH:
+        tool = tools[added[0].tool]
+        if (edit.radius_px and tool.gesture == "stroke") or tool.name == TEACH or definition.kind == "counts":
             return
+        if definition.kind == "dimensions":  # measuring teaches a definition the names, so a refusal would leave one
+            definition = self.build_definition(definition.options)
         field = self.get_field(definition, snapshot, entry, edit.points[0])
         if (before := field.segmentation).cause and tool.needs_result:
             raise NitalError(f"This image has no result to correct. {before.cause}")
@@ -203,7 +222,8 @@ def move_corrections(corrections: Sequence[Correction], window: Window) -> tuple
 
 def _is_same_measurement(first: Measurement, second: Measurement) -> bool:
     columns = [{key: column.tobytes() for key, column in item.objects.items()} for item in (first, second)]
-    return first.estimates == second.estimates and columns[0] == columns[1]
+    drawings = [[(one.name, one.handles) for one in item.overlay.annotations] for item in (first, second)]
+    return first.estimates == second.estimates and columns[0] == columns[1] and drawings[0] == drawings[1]
 
 
 def _get_segmentation_bytes(segmentation: Segmentation) -> int:

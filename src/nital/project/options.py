@@ -24,6 +24,8 @@ TRAINED_KINDS = "phases", "grade"
 
 _UNITS = {"um": "µm", "um2": "µm²", "mm": "mm", "mm2": "mm²", "px": "px", "percent": "%", "deg": "°", "degrees": "°"}
 _READING_OPTIONS = {"keep_mount": "Also measure what looks like mount or annotation."}
+_PHASE_PRESET_LABELS = {"grains": "Grains of one phase", "counts": "Fill in the grid with"}
+_PRIMARY_OPTIONS = {("weld", "joint"), ("counts", "method"), ("counts", "blind")}
 _PHASE_METHODS = {
     "hybrid": "Texture and colour (hybrid)",
     "glcm": "Co-occurrence texture (GLCM)",
@@ -100,11 +102,15 @@ def build_recipe(settings: ProjectSettings, kind: str, models_directory: Path) -
 
 def describe_options(settings: ProjectSettings, kind: str, model_names: list[str]) -> list[OptionField]:
     """The fields of the definition's options model, and those for training. `model_names` are the files on offer."""
-    fields = [_describe_grain_phases(settings)] if kind == "grains" else []
+    fields = [_describe_phase_presets(settings, kind)] if kind in _PHASE_PRESET_LABELS else []
     for field in _describe_definition_options(kind):
         name = field.path[2]
-        if kind == "grains" and name in ("phase", "phase_model") and not model_names:
+        if (
+            kind in _PHASE_PRESET_LABELS and name in ("phase", "phase_model") and not model_names
+        ) or name == "template":
             continue
+        if (kind, name) in _PRIMARY_OPTIONS:
+            field = field.model_copy(update={"is_primary": True})
         if name in _list_path_options(kind):
             if not name.endswith("model"):  # the page has tools in place of files of points or drawings
                 continue
@@ -133,7 +139,7 @@ def describe_options(settings: ProjectSettings, kind: str, model_names: list[str
     return fields
 
 
-def _describe_grain_phases(settings: ProjectSettings) -> OptionField:
+def _describe_phase_presets(settings: ProjectSettings, kind: str) -> OptionField:
     choices: Choices = [({"phase_model": None, "phase": None}, "None chosen")]
     choices += [
         ({"phase_model": FERRITE_PEARLITE, "phase": name}, f"{name} (built-in model)")
@@ -144,7 +150,7 @@ def _describe_grain_phases(settings: ProjectSettings) -> OptionField:
         for name in settings.class_names
     ]
     return OptionField(
-        path=("options", "grains"), label="Grains of one phase", type="preset", choices=choices, is_primary=True
+        path=("options", kind), label=_PHASE_PRESET_LABELS[kind], type="preset", choices=choices, is_primary=True
     )
 
 

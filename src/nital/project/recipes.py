@@ -8,6 +8,7 @@ from typing import Any
 from nital.errors import NitalError
 from nital.io.names import check_file_name
 from nital.project.catalog import read_file_status
+from nital.project.manual import MANUAL_KINDS
 from nital.project.options import format_name
 from nital.project.records import ProjectSettings
 from nital.results.limits import Limit
@@ -43,7 +44,7 @@ def load_project_recipes(directory: Path, name: str) -> list[Recipe]:
 
 def describe_recipe(path: Path, settings: ProjectSettings | None) -> dict[str, Any]:
     """Its name, a line about its content, the names of its files beside it, and its conflicts with `settings`."""
-    description = {"name": path.stem, "files": [path.name], "conflicts": [], "pixel_size_um": None}
+    description = {"name": path.stem, "files": [path.name], "conflicts": [], "pixel_size_um": None, "manual_kinds": []}
     try:
         recipes = _load_cached(path, read_file_status(path))
     except NitalError as error:
@@ -55,6 +56,7 @@ def describe_recipe(path: Path, settings: ProjectSettings | None) -> dict[str, A
         "description": f"{kinds}; {format_name_list(limits) or 'no limits'}",
         "files": [path.name, *models],
         "conflicts": list_conflicts(recipes, settings) if settings else [],
+        "manual_kinds": [recipe.kind for recipe in recipes if recipe.kind in MANUAL_KINDS],
         "pixel_size_um": recipes[0].reading.pixel_size_um,
     }
 
@@ -69,7 +71,7 @@ def list_conflicts(recipes: Sequence[Recipe], settings: ProjectSettings) -> list
                 conflicts.append(f"The limit on {name} is {_format_limit(limit)} here, and {found} in the recipe.")
         paths = {name for _, name, field in recipe.iter_options() if is_path_option(field)}
         for name, value in settings.options.get(recipe.kind, {}).items():
-            if name not in paths and not _has_value(recipe, name, value):
+            if name not in (*paths, "template") and not _has_value(recipe, name, value):
                 conflicts.append(f"The option {format_name(name)} is not the recipe's.")
     return conflicts
 

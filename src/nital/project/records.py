@@ -38,8 +38,8 @@ class Edit(Settings):
     """One gesture, as (x, y) in the image's own pixels.
 
     `kind` is one of `BUILT_IN_KINDS`, `REGION` or the name of a tool of `analysis`, and `value` one of that tool's
-    choices. A tool for clicks is applied at each point. `phase` is a class's id, or 0 for the eraser. An exclusion,
-    and an inclusion of what was taken for mount, have no `analysis`, since they apply to all.
+    choices; `name` is a drawing's. A tool for clicks is applied at each point. `phase` is a class's id, or 0 for the
+    eraser. An exclusion, and an inclusion of what was taken for mount, have no `analysis`, since they apply to all.
     """
 
     model_config = ConfigDict(defer_build=False)  # a request's body must be built beforehand
@@ -50,6 +50,7 @@ class Edit(Settings):
     phase: int = Field(0, ge=0)
     analysis: Name | None = None
     value: str | None = Field(None, max_length=200)
+    name: str | None = Field(None, max_length=200, pattern=r"^[^\p{Cc}]*$")
 
     @model_validator(mode="before")
     @classmethod

@@ -23,8 +23,8 @@ from nital.project.upload import find_unused_path
 from nital.report.certificate import write_certificate
 from nital.report.formatting import format_specimen
 from nital.results.limits import get_worst_verdict, resolve_limits
-from nital.results.schema import ModelRecord, Verdict
 from nital.results.record import load_verified
+from nital.results.schema import ModelRecord, Verdict
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.fields import Adjustment, load_image
 from nital.runs.recipe import Recipe
@@ -141,6 +141,11 @@ def _check_procedure(snapshot: Snapshot, procedure: Procedure, pipeline: LivePip
     entries = track_progress([entry for entry in snapshot.list_fields(recipe.kind) if not entry.scale], "Scales")
     if unscaled := [entry.ref.id for entry in entries if lacks_scale(entry)]:
         raise NitalError(f"Set the scale first: {scaled[0]} needs one, and {format_name_list(unscaled)} has none.")
+
+
+def list_measured_kinds(project: Project) -> set[str]:
+    runs = (project.data_directory / RESULTS_DIRECTORY_NAME).glob("*/")
+    return {path.name[_TIME_LENGTH + 1 :].partition("-")[0] for path in runs}
 
 
 def list_reports(project: Project) -> list[Report]:

@@ -24,6 +24,7 @@ from nital.project.grain_examples import GrainLabeller
 from nital.project.history import Change, Direction
 from nital.project.images import ImageCache, Point
 from nital.project.live import LiveField, LivePipeline
+from nital.project.manual import MANUAL_KINDS
 from nital.project.options import build_recipe, is_trained_here, list_trained_models
 from nital.project.overlays import encode_overlay
 from nital.project.phase_view import PhaseViewer
@@ -39,9 +40,10 @@ from nital.project.training_files import TrainingFiles
 from nital.project.upload import Batch
 from nital.project.views import SpecimenView, View, build_object_table, build_view, find_object_row
 from nital.project.watcher import SETTLE_TIME_S
+from nital.results.limits import resolve_limits
 from nital.runs.corrections import TEACH
 from nital.runs.definition import AnalysisDefinition
-from nital.runs.recipe import load_recipes, save_recipes
+from nital.runs.recipe import Recipe, load_recipes, save_recipes
 from nital.runs.registry import get_definition
 from nital.text import format_name_list
 
@@ -62,10 +64,10 @@ class ProjectService:
         self.project, self.images = Project(directory, lock_directory, is_watched), ImageCache()
         self.upload_batches: LRUCache[Batch] = LRUCache(8)
         self.fixed_recipe = fixed_recipe
-        if fixed_recipe:
-            load_recipes(fixed_recipe)
+        fixed_recipes = load_recipes(fixed_recipe) if fixed_recipe else ()
         self.recipes_directory = self.project.data_directory / RECIPES_DIRECTORY_NAME
         self.renderer, self.pipeline = TileRenderer(self.images), LivePipeline(self.images, self.recipes_directory)
+        self.pipeline.fixed_recipes = fixed_recipes
         self.survey, self.labeller = SpecimenSurvey(self.pipeline), GrainLabeller(self.pipeline)
         self.files = TrainingFiles(self.project, self.images, self.labeller)
         phase_trainer = PhaseTrainer(self.project, self.images)
@@ -99,7 +101,10 @@ class ProjectService:
             return self.grade_viewer.get_view(snapshot, entry, centre)
         field = self.pipeline.get_field(self._wait_for_definition(kind, key), snapshot, entry, centre)
         result, measurement = self.pipeline.measure_field(field)
-        view = build_view(field, result, measurement, overlay=encode_overlay(measurement.overlay))
+        edit_count = len(snapshot.settings.filter_edits(entry.edits))
+        view = build_view(
+            field, result, measurement, overlay=encode_overlay(measurement.overlay), edit_count=edit_count
+        )
         if kind == "grains" and self.files.list_corrected_images(snapshot):
             labels = f"{DATA_DIRECTORY_NAME}/grains/labels"
             command = ["nital", "grains", "train", ".", "--labels", labels, "-o", "grains.nital"]
@@ -307,10 +312,22 @@ class ProjectService:
         recipes = load_recipes(fixed) if fixed else load_project_recipes(self.recipes_directory, name)
         if not (fixed or overrides_panel) and (conflicts := list_conflicts(recipes, self.project.snapshot.settings)):
             raise NitalError(f"The recipe {name} differs from this project's settings. {' '.join(conflicts)}")
-        if fixed and (scale := self.project.snapshot.settings.scale) and not scale.bar_image_shape:
-            recipes = [recipe.merge(reading={"pixel_size_um": scale.pixel_size_um}) for recipe in recipes]
+        recipes = [self.pipeline.complete_recipe(self.project.snapshot, recipe) for recipe in recipes]
         procedures = [Procedure(recipe, is_operated=bool(fixed)) for recipe in recipes]
         return self._start_run(lambda: self._run_procedures(procedures))
+
+    def adopt_recipe(self, name: str, client_id: str = "") -> None:
+        """Take a saved recipe's options and limits into the panels in which a person draws or counts."""
+        options, limits = {}, {}
+        for recipe in load_project_recipes(self.recipes_directory, name):
+            if recipe.kind in MANUAL_KINDS:
+                values = recipe.to_dict(self.recipes_directory)
+                options[recipe.kind] = {key: value for key, value in values.items() if key not in Recipe.model_fields}
+                quantities = self.pipeline.build_definition(recipe).quantities
+                limits[recipe.kind] = resolve_limits(quantities, recipe.limits)
+        self.update_settings(
+            lambda old: old.copy_with(options=old.options | options, limits=old.limits | limits), client_id
+        )
 
     def combine_images(self, kind: CompositeKind, keys: Sequence[str]) -> Task[CompositeSummary]:
         self._check_idle()
@@ -400,7 +417,7 @@ class ProjectService:
             raise NitalError(
                 f"{kind.capitalize()} has a limit on {unmatched[0]}, which it no longer measures. Clear it."
             )
-        recipe = build_recipe(snapshot.settings, kind, self.recipes_directory)
+        recipe = self.pipeline.build_recipe(snapshot, kind)
         recipe = recipe.copy_with(limits=limits, sample=snapshot.settings.sample)
         image_trainers = self.role_trainers.find_image_trainers(snapshot, kind) if for_run else {}
         own_definitions = {

@@ -12,7 +12,7 @@ from nital.project.catalog import ImageEntry, Snapshot
 from nital.project.images import MAX_LIVE_PIXELS
 from nital.project.live import LivePipeline
 from nital.project.views import SpecimenView, build_specimen_view
-from nital.results.limits import Limit
+from nital.results.limits import Limit, resolve_limits
 from nital.results.schema import Failure
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.pipeline import summarise_fields
@@ -59,6 +59,8 @@ class SpecimenSurvey:
             task_key = frozenset(keys), names.get(first_key), self._generation
             self.worker.submit(task_key, lambda: self._measure_fields(snapshot, ordered), _START_DELAY_S)
         limits = snapshot.settings.limits.get(definition.kind, {})
+        if self._pipeline.fixed_recipes:
+            limits = resolve_limits(definition.quantities, definition.options.limits)
         unmatched = list_unmatched_limits(definition, limits)
         matched = {name: limit for name, limit in limits.items() if name not in unmatched}
         image_counts = Counter(names[entry.key] for entry in entries)

@@ -7,7 +7,6 @@ from nital.project.adjustments import build_adjustment, get_specimen_names
 from nital.project.catalog import ImageEntry, Snapshot
 from nital.project.images import get_image_key
 from nital.project.live import LivePipeline
-from nital.project.options import build_recipe
 from nital.project.records import Edit
 from nital.project.store import Project
 from nital.project.trainers import Trainer
@@ -32,7 +31,7 @@ class RoleTrainer(Trainer[PhaseModel]):
 
     def list_taught_images(self, snapshot: Snapshot) -> list[ImageEntry]:
         """None where a stored model has been chosen, which then serves the fields without clicks."""
-        if snapshot.settings.options.get(self._kind, {}).get("model"):
+        if snapshot.settings.options.get(self._kind, {}).get("model") or self._pipeline.fixed_recipes:
             return []
         names = get_specimen_names(snapshot)
         entries = [
@@ -58,7 +57,7 @@ class RoleTrainer(Trainer[PhaseModel]):
         return repr(snapshot.settings.options.get(self._kind, {}).get("reading")), *images
 
     def _train_model(self, snapshot: Snapshot) -> PhaseModel:
-        recipe = build_recipe(snapshot.settings, self._kind, self._pipeline.models_directory)
+        recipe = self._pipeline.build_recipe(snapshot, self._kind)
         definition = cast(RoleAnalysis, self._pipeline.build_definition(recipe))
         entries = {entry.ref.id: entry for entry in self.list_taught_images(snapshot)}
         return definition.train(

@@ -8,10 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import ConfigDict, field_validator
 
+from nital.analyses.counts.definition import CountAnalysis
+from nital.analyses.dimensions.definition import TemplateEntry
 from nital.io.calibration.scale import NO_SCALE
 from nital.measure.estimate import Estimate
 from nital.project.images import Point, get_window_box
 from nital.project.live import LiveField
+from nital.project.manual import describe_annotations, describe_count
 from nital.project.options import format_name, replace_option_names
 from nital.project.overlays import OVERLAY_OPACITY
 from nital.report.formatting import format_interval, format_value
@@ -74,6 +77,7 @@ class ToolSpec(Record):
     choices: tuple[str, ...]
     has_radius: bool
     needs_result: bool
+    point_count: int
     analysis: str
 
 
@@ -114,6 +118,10 @@ class View(Record):
     tools: Sequence[ToolSpec] = ()
     roles: Sequence[RoleSpec] = ()
     route: str | None = None
+    edit_count: int = 0
+    annotations: Sequence[dict[str, Any]] = ()
+    template: Sequence[TemplateEntry] = ()
+    count: dict[str, Any] | None = None
     notes: Sequence[str] = ()
     score: Score | None = None
     thresholds: Thresholds | None = None
@@ -168,7 +176,10 @@ def build_rows(quantities: Sequence[Quantity], estimates: Mapping[str, Estimate]
 def describe_tools(tools: Sequence[Tool], analysis: str) -> list[ToolSpec]:
     return [
         ToolSpec(
-            **{name: getattr(tool, name) for name in ("name", "label", "gesture", "hint", "choices", "needs_result")},
+            **{
+                name: getattr(tool, name)
+                for name in ("name", "label", "gesture", "hint", "choices", "needs_result", "point_count")
+            },
             has_radius=tool.gesture == "stroke" and tool.name not in _LINE_TOOLS,
             analysis=analysis,
         )
@@ -193,6 +204,13 @@ def build_view(field: LiveField, result: ImageResult, measurement: Measurement, 
     defaults: dict[str, Any] = {
         "alert": alert,
         "route": result.route,
+        "annotations": describe_annotations(
+            measurement.overlay.annotations, field.image.shape, get_origin(field.window)
+        ),
+        "template": getattr(definition.options, "template", ()),
+        "count": describe_count(definition, field.image, field.segmentation)
+        if isinstance(definition, CountAnalysis)
+        else None,
         "roles": [
             RoleSpec(**asdict(role), colour=to_css(_ROLE_COLOURS.get(role.name) or get_class_colour(index)))
             for index, role in enumerate(definition.roles if isinstance(definition, RoleAnalysis) else ())

@@ -2,15 +2,15 @@
 
 /** @import {IconName} from "./icons.js" */
 import { revertStep } from "./changes.js";
-import { openDialog } from "./dialog.js";
-import { createHint, createLink, getElement, h, render } from "./dom.js";
+import { openChooser } from "./chooser.js";
+import { createLink, getElement, h, render } from "./dom.js";
 import { createIcon } from "./icons.js";
 import { openProjectsDialog, openRenameDialog } from "./projects.js";
 import { openShortcutsDialog } from "./shortcuts.js";
 import { isOutdated, selectTab, state } from "./store.js";
 
 const MAX_TABS = 5;
-/** Analyses that were opened in this page keep their tab. */
+/** Analyses that were opened in this page keep their tab while there is room. Those that the project uses always do. */
 const openedAnalyses = new Set(["phases", "grains", "grade"]);
 
 const title = h("div", { class: "row" });
@@ -22,7 +22,7 @@ getElement("header").append(title, tabs, h("div", { class: "row end" }, saveStat
 export function renderHeader() {
   const { project, pending } = state;
   const hasImages = project.images.length > 0;
-  const canEdit = hasImages && !project.fixed_recipe;
+  const canEdit = hasImages && listTabs().length > 0;
   document.title = hasImages ? `${project.name} – nital` : "nital";
   render(title, [project.directory, project.name, hasImages], () => [
     h("img", { src: "icon.svg", width: 22, height: 22, alt: "" }),
@@ -63,41 +63,36 @@ export function renderHeader() {
   saveStatus.textContent = hasImages ? text : "";
 }
 
+/** An operator has only the tabs in which the recipe needs a person. @returns {string[]} */
+function listTabs() {
+  const { analyses, fixed_recipe: fixedRecipe, recipes } = state.project;
+  if (fixedRecipe) return recipes[0].manual_kinds;
+  openedAnalyses.delete(state.analysis);
+  openedAnalyses.add(state.analysis);
+  const used = new Set([state.analysis, ...analyses.filter((analysis) => analysis.is_used).map(({ name }) => name)]);
+  const others = [...openedAnalyses].filter((name) => !used.has(name)).toReversed();
+  return [...used, ...others.slice(0, Math.max(0, MAX_TABS - used.size))];
+}
+
 /** @param {boolean} isShown */
 function renderTabs(isShown) {
-  const { analyses } = state.project;
-  openedAnalyses.add(state.analysis);
-  /** @param {import("./types.js").Analysis} analysis */
-  const getRank = ({ name, is_used: isUsed }) =>
-    name === state.analysis ? 0 : isUsed ? 1 : 2 - [...openedAnalyses].indexOf(name) / 100;
-  const candidates = analyses.filter(({ name, is_used: isUsed }) => isUsed || openedAnalyses.has(name));
-  const shown = candidates.toSorted((a, b) => getRank(a) - getRank(b)).slice(0, MAX_TABS);
-  const entries = candidates.filter((analysis) => shown.includes(analysis)).map(({ name, title }) => [name, title]);
+  const names = listTabs();
+  const entries = state.project.analyses
+    .filter(({ name }) => names.includes(name))
+    .map(({ name, title }) => [name, title]);
   const current = state.showsReport ? "report" : state.analysis;
   /** @param {string[]} entry */
   const createTab = ([name, text]) =>
     h("button", { role: "tab", "aria-selected": name === current, onclick: () => selectTab(name) }, text);
+  const chooser = h("button", { "aria-label": "More analyses", onclick: openChooser }, createIcon("add"), "Analysis");
   render(tabs, [entries, current, isShown], () =>
     isShown
       ? [
           ...entries.map(createTab),
-          h("button", { "aria-label": "More analyses", onclick: openAnalysisDialog }, "More…"),
+          !state.project.fixed_recipe && chooser,
           h("span", { class: "divider" }),
           createTab(["report", "Report"]),
         ]
       : [],
   );
-}
-
-function openAnalysisDialog() {
-  const cards = state.project.analyses.map(({ name, title, description }) =>
-    h(
-      "button",
-      { type: "button", class: "tile", "aria-label": title, onclick: () => (dialog.close(), selectTab(name)) },
-      h("strong", {}, title),
-      createHint(description),
-    ),
-  );
-  const dialog = openDialog("What do you want to measure?", [h("div", { class: "tiles" }, cards)]);
-  dialog.classList.add("wide");
 }

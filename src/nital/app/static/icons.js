@@ -20,6 +20,14 @@ const PATHS = {
   select: "M4 8V4h4M12 4h4M20 4v4M4 12v4M4 20h4M12 12l9 3.5-4 1.5-1.5 4z",
   region: "M7 2v15h15M2 7h15v15",
   inclusion: "M4 5h16v14H4zM8 12l3 3 5-6",
+  parallels: "M3 6h18M3 18h18M12 6v12",
+  offset: "M3 19h18M12 19V6M12 5v.1M12 15h4v4",
+  path: "M3 18l6-11 6 8 6-10",
+  angle: "M20 19H4L16 5M11 19a7 7 0 00-2.5-5.3",
+  circle: "M12 4a8 8 0 100 16 8 8 0 000-16M12 12v.1",
+  area: "M4 17L7 5l12 2 1 11-8 3z",
+  arrow: "M5 19L19 5M10 5h9v9",
+  text: "M5 7V5h14v2M12 5v14M9 19h6",
   move: "M12 3v18M3 12h18M9 6l3-3 3 3M9 18l3 3 3-3M6 9l-3 3 3 3M18 9l3 3-3 3",
   scale: "M3 8v8M21 8v8M3 12h18M9 10v4M15 10v4",
   distance: "M3 16L16 3l5 5L8 21zM7 12l2 2M10 9l2 2M13 6l2 2",
@@ -39,11 +47,21 @@ export const isIconName = (name) => Object.hasOwn(PATHS, name);
 
 /** @param {IconName} name */
 export function createIcon(name) {
-  const namespace = "http://www.w3.org/2000/svg";
-  const svg = document.createElementNS(namespace, "svg");
-  svg.setAttribute("viewBox", "0 0 24 24");
-  svg.setAttribute("aria-hidden", "true");
-  svg.classList.add("icon");
-  svg.appendChild(document.createElementNS(namespace, "path")).setAttribute("d", PATHS[name]);
+  return createPicture("0 0 24 24", [["path", { d: PATHS[name] }]], "icon");
+}
+
+/**
+ * A decorative SVG element.
+ * @param {string} viewBox @param {(readonly [string, Record<string, string | number>, string?])[]} shapes tags, attributes and texts
+ */
+export function createPicture(viewBox, shapes, className = "picture") {
+  /** @param {(typeof shapes)[number]} shape */
+  function createElement([tag, attributes, text = ""]) {
+    const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+    return Object.assign(element, { textContent: text });
+  }
+  const svg = createElement(["svg", { viewBox, class: className, "aria-hidden": "true" }]);
+  svg.append(...shapes.map(createElement));
   return svg;
 }

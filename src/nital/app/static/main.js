@@ -56,14 +56,16 @@ const [tab, key, report] = location.hash.slice(1).split("/");
 const project = acceptProject(await request("project"));
 const initialAnalysis =
   project.analyses.find(({ name }) => name === tab) ?? project.analyses.find((analysis) => analysis.is_used);
+const [operatorTab] = project.fixed_recipe ? project.recipes[0].manual_kinds : [];
 if (initialAnalysis) selectTab(initialAnalysis.name);
+if (operatorTab && !project.recipes[0].manual_kinds.includes(state.analysis)) selectTab(operatorTab);
 if (project.images.some((image) => image.key === key)) selectImage(key);
 startRenderer();
 startPointer();
 startShortcuts();
 startDropTarget();
 subscribe(renderPage);
-updateState({ showsReport: !!report || !!project.fixed_recipe });
+updateState({ showsReport: !!report || (!!project.fixed_recipe && !operatorTab) });
 addEventListener("focus", rescanDirectory);
 rescanDirectory();
 pollStatus();

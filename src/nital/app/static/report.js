@@ -10,7 +10,7 @@ import { openLabDialog } from "./lab.js";
 import { patchSettings } from "./outbox.js";
 import { formatPixelSize, openScaleDialog } from "./scale.js";
 import { groupImages, openSpecimensDialog } from "./specimens.js";
-import { getAnalysis, getSettings, state, updateState } from "./store.js";
+import { getAnalysis, getSettings, selectTab, state, updateState } from "./store.js";
 import { isTaskActive } from "./sync.js";
 import { chooseFiles } from "./uploads.js";
 
@@ -118,7 +118,7 @@ function createProcedures(recipe, ticked) {
       h("span", { class: "grow" }, title, limitCount > 0 && createHint(formatCount(limitCount, "limit"))),
     );
   });
-  const radios = recipes.map(({ name, description, files }) =>
+  const radios = recipes.map(({ name, description, files, manual_kinds: [manualKind] }) =>
     h(
       "label",
       { class: "choice row" },
@@ -129,6 +129,15 @@ function createProcedures(recipe, ticked) {
         onchange: () => updateState({ recipe: name }),
       }),
       h("span", { class: "grow" }, h("strong", {}, name), createHint(description)),
+      !!manualKind &&
+        !fixedRecipe &&
+        createLink(
+          "Follow it…",
+          () => sendChange("recipes/adopt", { name }).then((done) => done && selectTab(manualKind)),
+          {
+            title: "Take its template, options and limits into the panel",
+          },
+        ),
       files.map((file) =>
         h(
           "a",

@@ -1,17 +1,18 @@
 // The keyboard.
 
 import { revertStep } from "./changes.js";
+import { listCountShortcuts } from "./counting.js";
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { showLeastCertain } from "./panels/grade.js";
 import { selectNextImage, toggleUncertainty } from "./panels/phases.js";
 import { changeSelection } from "./panels/selection.js";
-import { listShownRoles, selectRole, TEACH } from "./roles.js";
+import { listShownRoles, selectRole } from "./roles.js";
 import { selectAdjacentImage } from "./specimens.js";
 import { getChosenModel, selectClass, selectTool, state, updateState } from "./store.js";
-import { getAvailableTools } from "./tools.js";
+import { getAvailableTools, isTeaching } from "./tools.js";
 import { fitImage, zoomBy } from "./viewer/camera.js";
-import { setSpaceDown } from "./viewer/pointer.js";
+import { endPoints, removeLastPoint, setSpaceDown } from "./viewer/pointer.js";
 import { setRadius } from "./viewer/toolbar.js";
 
 /** A key, its description and its action. @typedef {[string, string, () => void]} Shortcut */
@@ -22,6 +23,12 @@ function listShortcuts() {
   const tools = getAvailableTools().filter(({ key }) => key);
   /** @type {Shortcut[]} */
   const shortcuts = tools.map(({ key, label, name }) => [key, label, () => selectTool(name)]);
+  shortcuts.push(...listCountShortcuts());
+  if (tools.some(({ gesture }) => gesture === "points"))
+    shortcuts.push(
+      ["Enter", "End a path or an area", endPoints],
+      ["Backspace", "Take back the last point", removeLastPoint],
+    );
   if (tools.some((tool) => tool.has_radius)) {
     shortcuts.push(
       ["[", "Smaller brush", () => setRadius(Math.min(state.radiusPx - 1, state.radiusPx / 1.3))],
@@ -53,11 +60,11 @@ function listShortcuts() {
 
 export function openShortcutsDialog() {
   /** @type {Record<string, string>} */
-  const keyNames = { ArrowLeft: "←", ArrowRight: "→", Escape: "Esc" };
+  const keyNames = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc" };
   const rows = [
     ...(isPaintingPhases() ? [["1 to 9", "Choose a phase"]] : []),
     ...(state.roles.length ? [["1 to 9", "Choose a role to teach"]] : []),
-    ...listShortcuts().map(([key, text]) => [keyNames[key] ?? key.toUpperCase(), text]),
+    ...listShortcuts().map(([key, text]) => [keyNames[key] ?? (key.length > 1 ? key : key.toUpperCase()), text]),
     ["Ctrl+Z", "Undo"],
     ["Ctrl+Y", "Redo"],
     ["Scroll", "Zoom"],
@@ -79,7 +86,7 @@ function handleKeyDown(event) {
   // AltGr, with which many layouts type [ and ], arrives as Ctrl and Alt together.
   const isCommand = event.metaKey || (event.ctrlKey && !event.altKey);
   const phase = isPaintingPhases() && /^[1-9]$/.test(key) && state.project.settings.classes[Number(key) - 1];
-  const role = /^[1-9]$/.test(key) && state.tool === TEACH && listShownRoles()[Number(key) - 1];
+  const role = /^[1-9]$/.test(key) && isTeaching() && listShownRoles()[Number(key) - 1];
   let action = listShortcuts().find(([candidate]) => candidate === (key === "=" ? "+" : key))?.[2];
   if (isCommand)
     action = key === "z" || key === "y" ? () => revertStep(key === "y" || event.shiftKey ? "redo" : "undo") : undefined;

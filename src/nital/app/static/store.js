@@ -19,6 +19,8 @@ export const state = {
   view: /** @type {View | null} */ (null),
   /** Increases with each view that arrives. */
   viewCount: 0,
+  /** How many of the image's edits the view has. */
+  measuredEditCount: 0,
   overlay: /** @type {ImageBitmap | null} */ (null),
   /** Why the image, or its view, cannot be shown. */
   viewError: "",
@@ -42,6 +44,13 @@ export const state = {
   /** The open analysis's roles, and the one that was chosen for teaching. */
   roles: /** @type {Role[]} */ ([]),
   role: "",
+  /** The name of the next drawings, the chosen entry of the template, and the entries that this image does not show. */
+  drawingName: "",
+  entry: "",
+  skippedEntries: /** @type {string[]} */ ([]),
+  isDraggingHandle: false,
+  /** The current mark of a count. */
+  markIndex: -1,
   /** The id of the phase that is being painted. */
   phase: 0,
   isCorrecting: false,
@@ -97,6 +106,12 @@ export function getCurrentEdits() {
   return [...(state.image?.edits ?? []), ...unsaved].filter(({ analysis }) => !analysis || sources.includes(analysis));
 }
 
+/** Whether the view on screen may not have this edit yet. @param {import("./types.js").Edit} edit */
+export function isUnmeasured(edit) {
+  const index = state.image?.edits.indexOf(edit) ?? -1;
+  return index < 0 || index >= state.measuredEditCount;
+}
+
 /** The settings with the patches that are not saved yet. @returns {Project["settings"]} */
 export function getSettings() {
   /** @param {any} target @param {any} patch @returns {any} */
@@ -127,6 +142,7 @@ export function isPartialView() {
 
 function resetView() {
   updateState({ view: null, overlay: null, viewError: "", gesture: [], role: "" });
+  updateState({ entry: "", skippedEntries: [], markIndex: -1 });
   updateState({ objects: null, selectedObject: -1, highlightedObjects: [] });
 }
 

@@ -65,6 +65,7 @@ export async function loadView() {
     if (path === getViewPath()) {
       if (view.missing_input) updateState({ specimens: [] });
       state.overlay?.close();
+      updateState({ measuredEditCount: view.edit_count });
       updateState({
         view,
         overlay,

@@ -2,6 +2,8 @@
 
 /** @import {Edit, Point, Tool, ToolSpec} from "./types.js" */
 import { getErrorMessage, request } from "./api.js";
+import { createCountingTool, isCountingTool } from "./counting.js";
+import { createDrawingTool, getCurrentEntry, HANDLE_TOOLS } from "./drawings.js";
 import { showToast } from "./dom.js";
 import { addEdit } from "./outbox.js";
 import { openScaleDialog } from "./scale.js";
@@ -10,6 +12,7 @@ import { listGroupTools } from "./panels/selection.js";
 import { getCurrentRole, listClicks, TEACH } from "./roles.js";
 import { camera } from "./viewer/camera.js";
 
+const MANUAL_ANALYSES = ["dimensions", "weld", "counts"];
 const MAX_DIAGONAL_DETOUR = 1.3;
 const CLICK_RADIUS_PX = 6;
 const TEACH_STROKE_RADIUS_PX = 1;
@@ -167,8 +170,8 @@ async function inspectObject(point) {
   }
 }
 
-/** @param {Point[]} path @param {boolean} [extendsSelection] */
-function selectObjects(path, extendsSelection) {
+/** @param {Point[]} path @param {{shiftKey: boolean}} keys */
+function selectObjects(path, { shiftKey: extendsSelection }) {
   const area = new Path2D(`M${toArea(path).join("L")}Z`);
   const context = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
   const rows = (state.objects?.centres ?? []).flatMap(([x, y], row) =>
@@ -215,14 +218,18 @@ function createCorrectionTool(spec, key) {
 /** @returns {Tool[]} the open analysis's own tools, then the common ones */
 export function getAvailableTools() {
   const tools = getChosenModel(state.analysis) ? [] : [...(TRAINING_TOOLS[state.analysis] ?? [])];
-  for (const spec of state.toolSpecs) {
+  for (const spec of state.toolSpecs.filter(({ name }) => !HANDLE_TOOLS.includes(name))) {
     const used = [...RESERVED_KEYS, ...tools.map(({ key }) => key)];
     const key = [...spec.label.toLowerCase()].find((letter) => /[a-z]/.test(letter) && !used.includes(letter));
-    tools.push(spec.name === TEACH ? createTeachTool(spec) : createCorrectionTool(spec, key ?? ""));
+    if (spec.name === TEACH) tools.push(createTeachTool(spec));
+    else if (isCountingTool(spec)) tools.push(createCountingTool(spec));
+    else if (spec.gesture === "points") tools.push(createDrawingTool(spec, key ?? "", () => getToolValue(spec)));
+    else tools.push(createCorrectionTool(spec, key ?? ""));
   }
   const hasObjects = !!state.view?.has_objects;
   const hidden = [
     !hasObjects && INSPECT_TOOL,
+    ...(state.analysis === "dimensions" ? COMMON_TOOLS.filter(({ name }) => !["move", "scale"].includes(name)) : []),
     !(hasObjects && listGroupTools().length) && SELECT_TOOL,
     !getAnalysis().excludes_mount && INCLUSION_TOOL,
   ];
@@ -233,13 +240,16 @@ export function getAvailableTools() {
 export function getCurrentTool() {
   const tools = getAvailableTools();
   const isTrained = state.analysis in TRAINING_TOOLS && !getChosenModel(state.analysis);
-  return tools.find(({ name }) => name === state.tool) ?? (isTrained ? tools[0] : COMMON_TOOLS[0]);
+  const chosen = tools.find(({ name }) => name === (state.tool || getCurrentEntry()?.kind));
+  return chosen ?? (isTrained || MANUAL_ANALYSES.includes(state.analysis) ? tools[0] : COMMON_TOOLS[0]);
 }
 
-/** @param {Point[]} points @param {boolean} isShiftDown */
-export function finishGesture(points, isShiftDown) {
+export const isTeaching = () => getCurrentTool().name === TEACH;
+
+/** @param {Point[]} points @param {{shiftKey: boolean, altKey: boolean}} keys */
+export function finishGesture(points, keys) {
   const { toEdit, finish, minPoints = 1 } = getCurrentTool();
   const edit = toEdit?.(points);
   if (edit && edit.points.length >= minPoints) addEdit(edit);
-  finish?.(points, isShiftDown);
+  finish?.(points, keys);
 }

@@ -2,7 +2,10 @@
 
 /** @typedef {[number, number]} Point x and y in the image's pixels */
 /** @typedef {[number, number]} Range */
-/** @typedef {{kind: string, analysis: string | null, points: Point[], radius_px?: number, phase?: number, value?: string | null}} Edit */
+/** @typedef {{kind: string, analysis: string | null, points: Point[], radius_px?: number, phase?: number, value?: string | null, name?: string | null}} Edit */
+/** @typedef {{name: string, label: string, colour: string, paths: Point[][], guides: Point[][], handles: Point[], anchor: Point, label_centre: Point}} Annotation */
+/** @typedef {{name: string, kind: string, hint: string, sketch: Point[]}} TemplateEntry */
+/** @typedef {{point: Point, score: number | null, is_checked: boolean}} CountMark */
 /** @typedef {{id: number, name: string, colour: string, stroke_count: number}} PhaseClass */
 /** @typedef {{state: string, step: string, done: number, total: number | null, error: string | null}} Task */
 /** @typedef {{key: string, id: string, specimen: string, skipped_analyses: string[], edit_counts: Record<string, number>}} ImageSummary */
@@ -16,7 +19,7 @@
 /** @typedef {{key: string, title: string, values: (number | string | boolean | null)[]}} ObjectColumn */
 /** @typedef {{columns: ObjectColumn[], centres: Point[], anchors: Point[]}} ObjectTable */
 /** @typedef {{figures: Record<string, number | null>, by_class: Record<string, number | null>, is_current: boolean}} Score */
-/** @typedef {{kind: string, title: string, marker_options?: Record<string, string>, x_label: string, y_label: string, series: Record<string, [number, number | null][]>, markers: Record<string, number>}} Chart */
+/** @typedef {{kind: string, title: string, x_label: string, y_label: string, series: Record<string, [number, number | null][]>, markers: Record<string, number>}} Chart */
 /** @typedef {{limits: number[], order: number[], histogram: number[]}} Thresholds */
 
 /**
@@ -41,14 +44,15 @@
  * @property {string} name
  * @property {string} label
  * @property {string} key
- * @property {"click" | "line" | "stroke" | "outline" | "dab" | "area" | "pan"} gesture
+ * @property {"click" | "line" | "stroke" | "outline" | "dab" | "area" | "points" | "pan"} gesture
  * @property {string} [hint]
  * @property {string[]} [choices]
  * @property {boolean} [has_radius]
  * @property {boolean} [needs_result]
+ * @property {number} [point_count] of the gesture "points"; 0 for any number
  * @property {number} [minPoints]
  * @property {(points: Point[]) => Edit} [toEdit]
- * @property {(points: Point[], isShiftDown: boolean) => void} [finish]
+ * @property {(points: Point[], keys: {shiftKey: boolean, altKey: boolean}) => void} [finish]
  */
 
 /** @typedef {Required<Pick<Tool, "name" | "label" | "gesture" | "hint" | "choices" | "has_radius">> & {analysis: string, needs_result: boolean}} ToolSpec */
@@ -123,7 +127,7 @@
  * @property {string | null} fixed_recipe
  * @property {{key: string, id: string}[]} removed
  * @property {Stack[]} stacks
- * @property {{name: string, description: string, files: string[], conflicts: string[], pixel_size_um: number | null}[]} recipes
+ * @property {{name: string, description: string, files: string[], conflicts: string[], manual_kinds: string[], pixel_size_um: number | null}[]} recipes
  * @property {Report[]} reports
  * @property {{tile_px: number, colours: Record<string, string>, built_in_models: string[]}} constants
  * @property {{key: string | null, analysis: string | null}} [changed] by an undo or redo
@@ -191,6 +195,10 @@
  * @property {boolean} has_objects
  * @property {ToolSpec[]} tools
  * @property {Role[]} roles
+ * @property {number} edit_count how many of the image's edits it has
+ * @property {Annotation[]} annotations
+ * @property {TemplateEntry[]} template
+ * @property {{marks: CountMark[], is_confirmed: boolean, is_grid: boolean, colours: Record<string, string>} | null} count
  * @property {string | null} route
  * @property {string[]} notes
  * @property {Score | null} score

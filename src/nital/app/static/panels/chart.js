@@ -4,7 +4,7 @@
 import { h } from "../dom.js";
 import { formatSignificant } from "../format.js";
 import { patchSettings } from "../outbox.js";
-import { state } from "../store.js";
+import { getAnalysis, state } from "../store.js";
 
 const [WIDTH, HEIGHT, LEFT, BOTTOM, TOP] = [288, 144, 30, 128, 6];
 /** The overlay's class colours, so that its legend holds for the series too. */
@@ -22,25 +22,31 @@ export function createChart(chart) {
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   const points = [...Object.values(chart.series).flat(), ...Object.values(chart.markers).map((x) => [x, 0])];
   const [maxX, maxY] = [0, 1].map((axis) => points.reduce((max, point) => Math.max(max, point[axis] ?? 0), 0) || 1);
-  const markers = { ...chart.markers };
+  const { analysis } = state;
+  /** @param {string} name of a marker */
+  const findOption = (name) => getAnalysis().options.find(({ path, type }) => type === "number" && path[2] === name);
+  const markers = Object.fromEntries(
+    Object.entries(chart.markers).map(([name, x]) => [findOption(name)?.label ?? name, x]),
+  );
   const draw = () => (
     context.reset(),
     context.scale(scale, scale),
     drawChart(context, { ...chart, markers }, maxX, maxY)
   );
-  const sliders = Object.entries(chart.marker_options ?? {}).map(([name, option]) => {
-    const { analysis } = state;
+  const sliders = Object.keys(chart.markers).flatMap((name) => {
+    const label = findOption(name)?.label;
+    if (!label) return [];
     const slider = h("input", {
       type: "range",
       class: "marker",
       min: 0,
       max: Math.ceil(maxX),
-      value: markers[name],
-      "aria-label": name,
+      value: markers[label],
+      "aria-label": `Drag ${label}`,
     });
-    slider.oninput = () => ((markers[name] = slider.valueAsNumber), draw());
-    slider.onchange = () => patchSettings({ options: { [analysis]: { [option]: slider.valueAsNumber } } });
-    return slider;
+    slider.oninput = () => ((markers[label] = slider.valueAsNumber), draw());
+    slider.onchange = () => patchSettings({ options: { [analysis]: { [name]: slider.valueAsNumber } } });
+    return [slider];
   });
   draw();
   return h(

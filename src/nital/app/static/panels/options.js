@@ -19,7 +19,7 @@ function setValue({ path }, value) {
 
 /** @returns {Section} */
 export function getOptionsSection() {
-  const { options } = getAnalysis();
+  const options = state.project.fixed_recipe ? [] : getAnalysis().options;
   const values = options.map(getValue);
   const [primary, others] = [true, false].map((isPrimary) => options.filter((field) => field.is_primary === isPrimary));
   const changedCount = others.filter((field) => ![null, field.default].includes(getValue(field))).length;

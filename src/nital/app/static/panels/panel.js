@@ -4,6 +4,8 @@
 import { getElement, h, render } from "../dom.js";
 import { openRecipeDialog } from "../report.js";
 import { getChosenModel, getMissingInput, state, updateState } from "../store.js";
+import { getCountSection } from "../counting.js";
+import { getDrawingsSection, getTemplateSection } from "./drawings.js";
 import { getExamplesSection } from "./grade.js";
 import { getOptionsSection } from "./options.js";
 import { getClassesSection, getGuidanceSection } from "./phases.js";
@@ -28,17 +30,24 @@ function getTrainingSections() {
 
 export function renderPanel() {
   const [inputSections, modelSections] = getTrainingSections();
+  // The joint and the counting method decide all the rest.
+  const optionsComeFirst = ["weld", "counts"].includes(state.analysis);
   const sections = [
     getSelectionSection(),
     getTeachSection(),
+    getCountSection(),
+    getTemplateSection(),
+    ...(state.analysis === "dimensions" ? [getDrawingsSection()] : []),
+    ...(optionsComeFirst ? [getOptionsSection()] : []),
     ...inputSections,
     getImageSection(),
     getNotesSection(),
+    ...(state.analysis === "weld" ? [getDrawingsSection()] : []),
     ...modelSections,
     getSpecimenSection(),
     getEditsSection(),
     getSkipSection(),
-    getOptionsSection(),
+    ...(optionsComeFirst ? [] : [getOptionsSection()]),
     getCommandSection(),
   ];
   render(scrollArea, [state.analysis, sections.length], () => sections.map(() => h("section", { class: "stack" })));
@@ -49,7 +58,8 @@ export function renderPanel() {
   const shared = { disabled: !!missingInput, title: missingInput ?? "" };
   const openReport = () => updateState({ showsReport: true, recipe: "", reportAnalyses: null });
   render(footer, [missingInput], () => [
-    h("button", { ...shared, onclick: () => openRecipeDialog([state.analysis]) }, "Save recipe…"),
+    !state.project.fixed_recipe &&
+      h("button", { ...shared, onclick: () => openRecipeDialog([state.analysis]) }, "Save recipe…"),
     h("button", { ...shared, class: "primary grow", onclick: openReport }, "Make a report…"),
   ]);
 }

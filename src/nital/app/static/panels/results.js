@@ -19,7 +19,8 @@ import {
   state,
   updateState,
 } from "../store.js";
-import { findNextRole, TEACH } from "../roles.js";
+import { findNextRole } from "../roles.js";
+import { isTeaching } from "../tools.js";
 import { createTeachButton } from "./teach.js";
 import { createChart } from "./chart.js";
 import { createBusyNote, createDetails, createHeading, createLegendItem } from "./sections.js";
@@ -59,8 +60,7 @@ export function getImageSection() {
   const [missingInput, isTrainedHere] = [getMissingInput(), getAnalysis().is_trained_here];
   const isStale = isOutdated();
   const { rows = [], source = "none", legend = [] } = view ?? {};
-  const isTeaching = state.tool === TEACH;
-  const isAwaitingClicks = isTeaching && !!findNextRole(1);
+  const isAwaitingClicks = isTeaching() && !!findNextRole(1);
   const needsScale = !!view?.needs_scale;
   return [
     [
@@ -71,7 +71,7 @@ export function getImageSection() {
       view?.cause,
       view?.alert,
       view?.route,
-      isTeaching,
+      isTeaching(),
       isAwaitingClicks,
       isStale,
       state.imageKey,
@@ -86,7 +86,8 @@ export function getImageSection() {
       const routeTag = (state.roles.length > 0 && ROUTE_TAGS[view?.route ?? ""]) || [];
       const [tagText, title] = source === "none" || !isTrainedHere ? routeTag : SOURCE_TAGS[source];
       const [main, others] = [true, false].map((isMain) => rows.filter((row) => row.is_headline === isMain));
-      const cause = isAwaitingClicks ? "" : (view?.cause ?? (missingInput ? "" : viewError));
+      const isAwaitingInput = isAwaitingClicks || !!view?.count || (state.analysis === "dimensions" && !!view);
+      const cause = isAwaitingInput ? "" : (view?.cause ?? (missingInput ? "" : viewError));
       const groups = [...new Set(others.map(({ group }) => group))];
       return [
         createHeading(
@@ -232,7 +233,12 @@ function createLimitRow(row, limit, specimen) {
         showToast(`"${text}" is not a clear number. Type digits, with a point for decimals.`);
         input.value = String(limit[end] ?? "");
       },
-      { placeholder: end, inputMode: "decimal", "aria-label": `${row.label} ${end}` },
+      {
+        placeholder: end,
+        disabled: !!state.project.fixed_recipe,
+        inputMode: "decimal",
+        "aria-label": `${row.label} ${end}`,
+      },
     );
   const setAllowed = (/** @type {string} */ text) => setLimit({ allowed: text ? text.split(/\s*[,|]\s*/) : null });
   const allowedProperties = { placeholder: "allowed", title: "Such as A, B", "aria-label": `${row.label} allowed` };
@@ -264,5 +270,5 @@ function createQuantitySelect(rows) {
   const prompt = "Limit another quantity";
   const select = h("select", { class: "quiet", "aria-label": prompt }, h("option", {}, `${prompt}…`), groups);
   select.onchange = () => (addedQuantities.add(`${state.analysis} ${select.value}`), updateState());
-  return rows.length > 0 && select;
+  return rows.length > 0 && !state.project.fixed_recipe && select;
 }

@@ -88,7 +88,7 @@ export function getEditsSection() {
     { noun: "label", kinds: ["label"] },
     { noun: "click", kinds: ["good", "bad", TEACH] },
     {
-      noun: "correction",
+      noun: state.view?.count || state.analysis === "dimensions" ? "edit" : "correction",
       kinds: ["correction", ...state.toolSpecs.map(({ name }) => name).filter((name) => name !== TEACH)],
     },
     { noun: "region", kinds: ["region"] },

@@ -3,13 +3,14 @@
 /** @import {Role} from "../types.js" */
 /** @import {Section} from "./sections.js" */
 import { createHint, createLink, h } from "../dom.js";
-import { countClicks, getCurrentRole, listShownRoles, selectRole, startTeaching, TEACH } from "../roles.js";
+import { countClicks, getCurrentRole, listShownRoles, selectRole, startTeaching } from "../roles.js";
 import { selectTool, state } from "../store.js";
+import { isTeaching } from "../tools.js";
 import { createHeading, createSwatch } from "./sections.js";
 
 /** @returns {Section} */
 export function getTeachSection() {
-  const isTeaching = state.tool === TEACH && state.roles.length > 0;
+  const isShown = isTeaching();
   const [roles, current] = [listShownRoles(), getCurrentRole()];
   const counts = roles.map(({ name }) => countClicks(name));
   /** @param {Role} role @param {number} index */
@@ -33,13 +34,13 @@ export function getTeachSection() {
       index < 9 && h("kbd", {}, String(index + 1)),
     );
   return [
-    [isTeaching, roles, counts, current],
+    [isShown, roles, counts, current],
     () =>
-      isTeaching
+      isShown
         ? [
             createHeading(
               "Teach",
-              createLink("Done", () => selectTool("")),
+              createLink("Done", () => selectTool("move")),
             ),
             h("div", { id: "roles", class: "classes" }, roles.map(createButton)),
             createHint("Three to five clicks each, or short strokes. A second click takes one back."),
@@ -50,7 +51,5 @@ export function getTeachSection() {
 
 /** @param {string} text @param {string} [className] */
 export function createTeachButton(text, className = "") {
-  return (
-    state.roles.length > 0 && state.tool !== TEACH && h("button", { class: className, onclick: startTeaching }, text)
-  );
+  return state.roles.length > 0 && !isTeaching() && h("button", { class: className, onclick: startTeaching }, text);
 }

@@ -15,7 +15,7 @@ export const camera = { x: 0, y: 0, zoom: 1, isFitted: true, onMove: () => {} };
 
 let debounceTimer = 0;
 
-function getFitZoom() {
+export function getFitZoom() {
   const { width = 1, height = 1 } = state.image ?? {};
   return Math.max(
     1e-4,

@@ -2,21 +2,17 @@
 
 /** @import {Edit, Point} from "../types.js" */
 import { formatLength } from "../format.js";
-import { getCurrentEdits, isLabelling, isOutdated, isPartialView, state } from "../store.js";
+import { getCurrentEdits, isLabelling, isPartialView, isUnmeasured, state } from "../store.js";
 import { getCurrentRole, TEACH } from "../roles.js";
 import { toArea, toBoxCorners, getCurrentTool } from "../tools.js";
-import { camera, canvas, applyImageTransform } from "./camera.js";
+import { drawAnnotations, drawClicks } from "./annotations.js";
+import { canvas, applyImageTransform } from "./camera.js";
+import { CORRECTION, DARK, drawLabel, drawLine, drawOutlinedLine, drawRing, SELECTION, toImageLength } from "./pen.js";
 
 /** @typedef {CanvasRenderingContext2D} Context */
 
-const DARK = "#14181f";
-const CORRECTION = "#ffd600";
-const SELECTION = "#35e0ff";
 const layer = /** @type {Context} */ (document.createElement("canvas").getContext("2d"));
 
-export const getLabelFont = () => `13px ${getComputedStyle(canvas).fontFamily}`;
-/** @param {number} pixels on screen */
-const toImageLength = (pixels) => pixels / camera.zoom;
 /** @param {Point[]} points @returns {Point[]} */
 const toPixelCentres = (points) => points.map(([x, y]) => [x + 0.5, y + 0.5]);
 
@@ -27,6 +23,7 @@ export function drawMarks(context) {
     const edits = getCurrentEdits();
     if (state.analysis === "phases") drawStrokes(context, edits);
     edits.forEach((edit) => drawEdit(context, edit));
+    drawAnnotations(context);
     for (const [kind, point] of state.view?.examples ?? []) drawClick(context, point, kind);
     state.view?.hints.forEach((point) => drawRing(context, point, state.analysis === "grade" ? 11 : 20));
   }
@@ -52,8 +49,9 @@ function drawEdit(context, edit) {
   if (kind === "region") return drawRegion(context, toPixelCentres(points));
   if (kind === TEACH) return drawRoleMark(context, toPixelCentres(points), edit.value);
   // The overlay has the readings that count, so a line that was deleted again leaves no mark.
-  const isInOverlay = !tool?.needs_result && state.image?.edits.includes(edit) && !isOutdated();
-  if (!tool || tool.has_radius || isInOverlay) return;
+  const isInOverlay = !tool?.needs_result && !isUnmeasured(edit);
+  if (!tool || tool.has_radius || isInOverlay || state.view?.count) return;
+  if (tool.gesture === "points") return drawClicks(context, kind, toPixelCentres(points));
   for (const path of tool.gesture === "click" ? points.map((point) => [point]) : [points])
     drawCorrection(context, toPixelCentres(path), tool.gesture);
 }
@@ -88,20 +86,6 @@ function drawSelection(context, centres) {
   context.fill();
   if (state.showsObjects && centres[state.selectedObject])
     drawRing(context, centres[state.selectedObject], 16, SELECTION);
-}
-
-/** @param {Context} context @param {Point[]} points @param {string} colour @param {number} width */
-function drawLine(context, points, colour, width) {
-  context.beginPath();
-  context.moveTo(points[0][0] + 0.001, points[0][1]); // a line of no length is not drawn
-  points.forEach(([x, y]) => context.lineTo(x, y));
-  Object.assign(context, { strokeStyle: colour, lineWidth: width }).stroke();
-}
-
-/** A line that shows on any background. @param {Context} context @param {Point[]} points @param {string} colour @param {number} widthPx */
-function drawOutlinedLine(context, points, colour, widthPx) {
-  drawLine(context, points, DARK, toImageLength(widthPx + 2));
-  drawLine(context, points, colour, toImageLength(widthPx));
 }
 
 /** Rims first, then paint, each on a layer of its own so that the eraser takes only paint away. @param {Context} context @param {Edit[]} edits */
@@ -161,18 +145,12 @@ function drawClick(context, [x, y], kind) {
   context.restore();
 }
 
-/** @param {Context} context @param {Point} point @param {number} radiusPx on screen */
-function drawRing(context, [x, y], radiusPx, colour = "#fff") {
-  context.beginPath();
-  context.arc(x, y, toImageLength(radiusPx), 0, 2 * Math.PI);
-  Object.assign(context, { strokeStyle: DARK, lineWidth: toImageLength(5) }).stroke();
-  Object.assign(context, { strokeStyle: colour, lineWidth: toImageLength(2.5) }).stroke();
-}
-
 /** @param {Context} context @param {Point[]} points */
 function drawGesture(context, points) {
   const { name, gesture, has_radius: hasRadius } = getCurrentTool();
   if (name === "box" || name === "outline") return drawArea(context, name === "box" ? toBoxCorners(points) : points);
+  if (state.isDraggingHandle) return drawLink(context, points, SELECTION);
+  if (gesture === "points") return drawClicks(context, name, points);
   if (gesture === "area") return drawRegion(context, toArea(points));
   if (name === TEACH) return drawRoleMark(context, points, getCurrentRole()?.name);
   if (state.toolSpecs.some((tool) => tool.name === name)) {
@@ -185,18 +163,4 @@ function drawGesture(context, points) {
   const pixels = Math.hypot(endX - x, endY - y);
   const text = formatLength(pixels, name === "distance" ? (state.image?.pixel_size_um ?? null) : null);
   if (pixels) drawLabel(context, text, [(x + endX) / 2, (y + endY) / 2 - toImageLength(20)]);
-}
-
-/** @param {Context} context @param {string} text @param {Point} centre */
-function drawLabel(context, text, [x, y]) {
-  context.save();
-  context.translate(x, y);
-  context.scale(toImageLength(1), toImageLength(1));
-  Object.assign(context, { font: getLabelFont(), textAlign: "center", textBaseline: "middle" });
-  const width = context.measureText(text).width + 14;
-  context.beginPath();
-  context.roundRect(-width / 2, -11, width, 22, 6);
-  Object.assign(context, { fillStyle: DARK }).fill();
-  Object.assign(context, { fillStyle: "#fff" }).fillText(text, 0, 1);
-  context.restore();
 }

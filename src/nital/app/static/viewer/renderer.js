@@ -3,7 +3,8 @@
 import { formatLength } from "../format.js";
 import { getOpacity, subscribe, state } from "../store.js";
 import { camera, canvas, fitImage, applyImageTransform } from "./camera.js";
-import { drawMarks, getLabelFont } from "./marks.js";
+import { drawMarks } from "./marks.js";
+import { getLabelFont } from "./pen.js";
 import { drawTiles } from "./tiles.js";
 
 const BACKGROUND = "#23272e";

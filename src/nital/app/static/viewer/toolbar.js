@@ -2,6 +2,7 @@
 
 /** @import {Tool} from "../types.js" */
 import { getElement, h, render } from "../dom.js";
+import { getCurrentEntry } from "../drawings.js";
 import { createIcon, isIconName } from "../icons.js";
 import {
   getAnalysis,
@@ -65,7 +66,7 @@ export function renderToolbar() {
 /** @param {Tool} tool */
 function createToolButton(tool) {
   const { name, label, key, hint = "", gesture } = tool;
-  const icon = [name, ...name.split(/[-_ ]/), gesture].find(isIconName);
+  const icon = [name, ...name.split(/[-_ ]/), gesture === "points" ? "line" : gesture].find(isIconName);
   return h(
     "button",
     {
@@ -73,7 +74,9 @@ function createToolButton(tool) {
       title: `${label}${key && ` (${key.toUpperCase()})`}\n${hint}`.trim(),
       "aria-label": label,
       "aria-pressed": name === getCurrentTool().name,
-      disabled: (state.project.is_read_only && !!tool.toEdit) || (!!tool.needs_result && !!state.view?.cause),
+      disabled:
+        (state.project.is_read_only && !(COMMON_TOOLS.includes(tool) && !tool.toEdit)) ||
+        (!!tool.needs_result && !!state.view?.cause),
       onclick: () => (name === TEACH ? startTeaching() : selectTool(name)),
     },
     icon && createIcon(icon),
@@ -94,6 +97,8 @@ function getHint() {
   const { name, hint, toEdit } = getCurrentTool();
   if (state.project.is_read_only && toEdit) return "";
   if (name === TEACH) return getTeachHint();
+  const entry = getCurrentEntry();
+  if (entry) return `${entry.name}: ${hint}`;
   if (hint) return getCurrentEdits().some(({ kind }) => kind === name) || state.selectedObject >= 0 ? "" : hint;
   if (!toEdit) return "";
   const isUntrained = !!getMissingInput();
