@@ -5,6 +5,8 @@ With `--phases-only`, it takes the small and then the 20 Mpx steel image, so tha
 """
 
 import argparse
+import base64
+import io
 import re
 import shutil
 import tempfile
@@ -13,13 +15,17 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import httpx
+import numpy as np
+import tifffile
 from cases import TITLES
 from common import print_table, serve_app
 from inputs import read_points
 
-from nital.app import image_routes, project_routes
+from nital.app import certificate_routes, image_routes, project_routes
 from nital.project.trainers import TRAINING_DELAY_S
+from nital.simulate.particles import simulate_porosity
 from nital.simulate.steel import STEEL_CLASSES
 
 COLUMNS = {"cold": "small", "warm": "small"} | {title: size for size, title in TITLES.items()}
@@ -213,8 +219,78 @@ def time_housekeeping(page):
         page.request("POST", "api/skipped/grains", {"keys": [copy_key], "is_skipped": True})
 
 
+def time_certificates(page):
+    run = page.request("GET", "api/project")["reports"][0]["runs"][0]["directory"]
+    page.request("POST", "api/lab", {"name": "Lab", "address": ""})
+    with page.time_action("read an order; issue, find and verify its certificate"):
+        order = base64.b64encode(b"order,approver\n4711,QA\n").decode()
+        page.request("POST", "api/order", {"name": "order.csv", "content": order})
+        page.request("POST", f"api/reports/{run}/issue", {"reason": None})
+        issue = page.request("GET", "api/register?search=4711")[0]
+        page.request("GET", f"api/register/pdf?number={issue['number']}&issue={issue['issue']}")
+        page.request("GET", f"api/reports/{run}/verification")
+    page.run("api/run", {"analyses": ["grade"]})
+    with page.time_action("compare two runs"):
+        other = page.request("GET", "api/project")["reports"][0]["runs"][0]["directory"]
+        page.request("GET", f"api/comparison?run={run}&run={other}")
+
+
+def open_arrays(page, **pages_by_name):
+    """A new project with one TIFF file for each list of arrays. Returns its state."""
+    page.request("POST", "api/open", {})
+    for name, pages in pages_by_name.items():
+        with tifffile.TiffWriter(buffer := io.BytesIO()) as writer:
+            for pixels in pages:
+                writer.write(pixels)
+        page.request("PUT", f"api/files?name={name}.tif", content=buffer.getvalue())
+    project = page.request("POST", "api/refresh")
+    page.keys = {image["id"]: image["key"] for image in project["images"]}
+    return project
+
+
+def time_composites(page):
+    noise = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 200, (768, 4300)), (0, 0), 2)
+    scene, lines = (128 + noise).astype(np.uint8), np.where(np.arange(1024) % 20 < 4, 30, 220).astype(np.uint8)
+    project = open_arrays(
+        page, tiles=[scene[:, left : left + 1024] for left in range(0, 3277, 819)], stage=[np.tile(lines, (768, 1))]
+    )
+    keys = project["stacks"][0]["keys"]
+    with page.time_action("calibrate an objective, and remove its image"):
+        page.request("POST", f"{page.image}/micrometer", {"name": "10x", "division_um": 10, "uncertainty_um": 1})
+        page.request("POST", "api/removed", {"keys": list(page.keys.values()), "is_removed": True})
+    with page.time_action("choose five tiles of a file, and stitch them"):
+        page.request("POST", f"api/images/{keys[0]}/pages", {"pages": list(range(len(keys)))})
+        page.request("POST", "api/composites/mosaic", {"keys": keys})
+        assert page.wait_until(lambda status: status["composite"]["state"] in ("done", "failed"))["composite"]["result"]
+
+
+def time_teaching(page):
+    """On 3 Mpx, whatever the column."""
+    section = simulate_porosity((1500, 2000))
+    open_arrays(page, pores=[section.pixels])
+    page.request("POST", f"{page.image}/scale", {"pixel_size_um": 1})
+    page.get_view("porosity")
+    clicks = []
+    for role, mask in ("pore", section.particles), ("metal", ~section.particles):
+        points = np.argwhere(cv2.erode(mask.view(np.uint8), np.ones((7, 7))))[:, ::-1]
+        clicks.append([(role, point) for point in np.random.default_rng(0).choice(points, 3).tolist()])
+    for index, (role, point) in enumerate([*clicks[0], *clicks[1]]):
+        with page.time_action(
+            {3: "teach, 3 Mpx: the first result", 5: "teach, 3 Mpx: a click"}.get(index, "teach: other clicks")
+        ):
+            page.add_edit("teach", [point], analysis="porosity", value=role)
+            page.get_view("porosity")
+    page.get_view("dimensions")
+    with page.time_action("dimensions, 3 Mpx: a drawing"):
+        page.add_edit("length", [[10, 10], [200, 90]], analysis="dimensions", name="wall", radius_px=5)
+        page.get_view("dimensions")
+    with page.time_action("save a template, and follow it"):
+        page.run("api/recipes", {"analyses": ["dimensions"], "name": "wall"})
+        page.request("POST", "api/recipes/adopt", {"name": "wall"})
+
+
 def check_coverage(page):
-    routes = [*image_routes.router.routes, *project_routes.router.routes]
+    routes = [*image_routes.router.routes, *project_routes.router.routes, *certificate_routes.router.routes]
     missed = [route.path for route in routes if not any(map(route.path_regex.match, page.paths))]
     assert not missed, f"These actions are not timed: {missed}"
 
@@ -226,7 +302,10 @@ def time_all_actions(page):
         time_grains_and_grade(page, size)
         if size == "small":
             time_other_analyses(page)
+            time_certificates(page)
             time_housekeeping(page)
+            time_composites(page)
+            time_teaching(page)
             page.request("POST", "api/open", {})
             with page.time_action("sample images"):
                 page.request("POST", "api/samples/steel")

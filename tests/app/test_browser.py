@@ -303,10 +303,10 @@ def test_an_operator_drops_images_enters_the_order_and_gets_the_certificate(
         tab.press("Cancel")
         expect(tab.page.get_by_text("Cancelled.")).to_be_visible()
     tab.page.get_by_label("Customer").fill("Müller #1")
-    tab.press("Lab name and logo")
+    tab.press("Lab details")
     tab.page.get_by_label("Lab name").fill("North Lab")
     tab.page.get_by_label("Logo file").set_input_files(spots / "4.png")
-    expect(tab.page.get_by_alt_text("Logo")).to_be_visible()
+    expect(tab.page.get_by_alt_text("Logo", exact=True)).to_be_visible()
     tab.press("Save")
     assert "Dark spots" in tab.run_report()
     with tab.page.expect_download() as download:

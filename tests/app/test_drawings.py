@@ -76,8 +76,10 @@ def test_drawings_are_made_snapped_dragged_renamed_and_read_by_the_command_line(
     tab.page.get_by_label("Name of drawing 1", exact=True).fill("bore")
     tab.keys.press("Enter")
     tab.press("Delete Path 1")
-    draw(tab, "Circle", (160, 40), (180, 40), (200, 40))
-    expect(tab.page.locator("#toast")).to_contain_text("lie on one line")
+    for name, cause in ("bar", "names both"), ("", "lie on one line"):
+        tab.page.get_by_label("Name of the next drawings").fill(name)
+        draw(tab, "Circle", (160, 40), (180, 40), (200, 40))
+        expect(tab.page.locator("#toast")).to_contain_text(cause)
     tab.page.get_by_label("bore max").fill("11")
     tab.keys.press("Enter")
     result = run_report(tab, directory)

@@ -63,7 +63,7 @@ def test_a_limit_that_is_changed_after_saving_a_recipe_reaches_the_certificate(s
     tab.press("Use the recipe")
     expect(page.locator(".run .tag")).to_have_text(["pass", "fail"])
 
-    max(spots.rglob("certificate*.pdf")).unlink()  # as if the app had been killed before it
+    max(spots.rglob("certificate.pdf")).unlink()  # as if the app had been killed before it
     page.reload()
     expect(page.locator(".run .tag")).to_have_text(["incomplete", "fail"])
 

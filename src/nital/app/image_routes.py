@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import numpy as np
 from fastapi import APIRouter, Body, Path, Query
 from fastapi.responses import JSONResponse, Response
 from pydantic import ConfigDict
@@ -127,3 +128,19 @@ def set_scale(state: State, client_id: ClientId, key: str, request: ScaleRequest
 def choose_pages(state: State, client_id: ClientId, key: str, pages: Annotated[list[int], Body(embed=True)]) -> Json:
     state.service.choose_pages(key, pages, client_id)
     return serialize_project(state, client_id)
+
+
+@router.post("/micrometer")
+def calibrate_from_micrometer(
+    service: Service,
+    key: str,
+    name: Annotated[str, Body()],
+    division_um: Annotated[float, Body()],
+    uncertainty_um: Annotated[float, Body()],
+) -> Json:
+    """Saves an objective preset from this image of a stage micrometer."""
+    from nital.measure.micrometer import calibrate_objective
+
+    pixels = np.asarray(service.images.read_original(service.project.get_image(key)).pixels)
+    preset, _ = calibrate_objective(name, pixels, division_um, uncertainty_um)
+    return {"pixel_size_um": preset.pixel_size_um, "description": preset.describe(name)}

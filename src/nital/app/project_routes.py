@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
-from pydantic import Base64Bytes
 
+from nital.app.certificate_routes import REPORT_HEADERS
 from nital.app.serializers import (
     Json,
     serialize_changes,
@@ -25,13 +25,10 @@ from nital.project.composites import CompositeKind
 from nital.project.history import Direction
 from nital.project.records import ImageRecord
 from nital.project.upload import SampleKind, add_file, add_samples, import_record
-from nital.report.lab import load_lab, save_lab
 
 router = APIRouter()
 
-# Reports embed their styles and images, and need no script.
-_REPORT_POLICY = "default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
-_PROTECTED_SETTINGS = {"classes", "last_class_id", "scale", "pages", "certificate_numbers"}
+_PROTECTED_SETTINGS = {"classes", "last_class_id", "scale", "pages"}
 
 
 @router.get("/api/status")
@@ -53,19 +50,6 @@ def list_recent_projects(state: State) -> list[Json]:
 @router.get("/api/objectives")
 def list_objectives() -> list[Json]:
     return serialize_objectives()
-
-
-@router.get("/api/lab")
-def get_lab() -> Json:
-    return load_lab().model_dump(mode="json")
-
-
-@router.post("/api/lab")
-def update_lab(
-    name: Annotated[str, Body()], address: Annotated[str, Body()], logo: Annotated[Base64Bytes | None, Body()] = None
-) -> Json:
-    """Without a `logo` the saved one is kept, and an empty one removes it."""
-    return save_lab(name, address, logo).model_dump(mode="json")
 
 
 @router.post("/api/open")
@@ -231,13 +215,13 @@ def cancel_run(state: State, client_id: ClientId) -> Json:
 
 
 @router.get("/files/{subdirectory}/{name:path}")
-def download_file(service: Service, subdirectory: Literal["results", "recipes"], name: str) -> FileResponse:
+def download_file(
+    service: Service, subdirectory: Literal["results", "recipes"], name: str, filename: str = ""
+) -> FileResponse:
     root = service.project.directory.resolve() / service.project.data_directory.name / subdirectory
     if "\0" in name or "\\" in name or ":" in name or name.startswith("/"):
         raise HTTPException(404)
     if not (path := (root / name).resolve()).is_relative_to(root) or not path.is_file():
         raise HTTPException(404)
     is_inline = path.suffix in (".html", ".jpg", ".png")
-    return FileResponse(
-        path, filename=None if is_inline else path.name, headers={"Content-Security-Policy": _REPORT_POLICY}
-    )
+    return FileResponse(path, filename=None if is_inline else filename or path.name, headers=REPORT_HEADERS)

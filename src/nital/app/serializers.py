@@ -1,5 +1,6 @@
 """The JSON that the page receives. `static/types.js` describes the same shapes."""
 
+import base64
 from collections import Counter, defaultdict
 from dataclasses import asdict
 from functools import lru_cache
@@ -8,6 +9,7 @@ from typing import Any
 from nital.app.state import AppState
 from nital.errors import NitalError
 from nital.io.calibration.objectives import read_objectives
+from nital.io.writing import encode_picture
 from nital.kernels import COMPILING, is_compiling
 from nital.project.adjustments import get_edit_sources, get_specimen_names
 from nital.project.background import Task, Worker
@@ -104,7 +106,7 @@ def serialize_project(state: AppState, client_id: str) -> Json:
         "analyses": _serialize_analyses(service, snapshot),
         "fixed_recipe": service.fixed_recipe and service.fixed_recipe.stem,
         "recipes": recipes,
-        "reports": list(map(asdict, list_reports(project))),
+        "reports": [asdict(one) | {"record": one.record and one.record.model_dump()} for one in list_reports(project)],
         "constants": _CONSTANTS,
     }
 
@@ -131,6 +133,7 @@ def serialize_recent_projects(state: AppState) -> list[Json]:
 def serialize_image(service: ProjectService, key: str) -> Json:
     entry, snapshot = service.project.get_image(key), service.project.snapshot
     image = service.images.load_image(snapshot, entry)
+    cutout = image.scale_bar_cutout
     initial_range, value_range = service.renderer.get_ranges(entry)
     identity = service.project.identify_image(key).model_dump(include={"sha256", "size_bytes", "page"})
     return {
@@ -141,6 +144,7 @@ def serialize_image(service: ProjectService, key: str) -> Json:
         "height": image.shape[0],
         "pixel_size_um": image.pixel_size_um,
         "scale_source": image.scale_source,
+        "scale_bar_png": None if cutout is None else base64.b64encode(encode_picture(cutout, ".png")).decode(),
         "has_own_scale": entry.scale is not None,
         "has_info_bar": image.info_bar_rows > 0,
         "simulated": image.simulated,

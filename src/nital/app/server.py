@@ -15,7 +15,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from threadpoolctl import threadpool_limits
 
-from nital.app import image_routes, project_routes
+from nital.app import certificate_routes, image_routes, project_routes
 from nital.app.guard import AccessGuard
 from nital.app.serializers import to_printable
 from nital.app.state import AppState
@@ -34,6 +34,7 @@ def create_app(state: AppState, token: str, hosts: Collection[str]) -> AccessGua
         openapi_url=None, telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
     )
     app.state.nital = state
+    app.include_router(certificate_routes.router)
     app.include_router(project_routes.router)
     app.include_router(image_routes.router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))

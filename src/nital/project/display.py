@@ -14,7 +14,7 @@ from nital.io.reading import read_micrograph
 from nital.io.writing import encode_picture
 from nital.parallel import run_in_threads
 from nital.project.catalog import ImageEntry
-from nital.project.images import ImageCache
+from nital.project.images import PIXELS_ONLY, ImageCache
 
 TILE_PX = 512
 _THUMBNAIL_PX = 256
@@ -57,7 +57,7 @@ class TileRenderer:
 
     def render_thumbnail(self, entry: ImageEntry) -> bytes:
         def render() -> bytes:
-            image = read_micrograph(entry.ref)
+            image = read_micrograph(entry.ref, PIXELS_ONLY)
             if isinstance(image.pixels, np.ndarray):
                 pixels = image.pixels
             else:

@@ -22,6 +22,8 @@ MAX_LIVE_PIXELS = 32 * 2**20
 
 _LIVE_WINDOW_PX = 2048
 _DEFAULT_READING = ReadOptions()
+PIXELS_ONLY = ReadOptions(pixel_size_um=1)
+"""With a scale given, no time is spent on reading a scale bar."""
 
 type Point = tuple[int, int]
 
@@ -118,7 +120,7 @@ class ImageCache:
         """None for a file that cannot be read."""
         if entry.key not in self._shapes:
             try:
-                image = self._images.peek((entry.content_key, entry.ref)) or read_micrograph(entry.ref)
+                image = self._images.peek((entry.content_key, entry.ref)) or read_micrograph(entry.ref, PIXELS_ONLY)
             except NitalError:
                 return None
             self._shapes[entry.key] = image.shape

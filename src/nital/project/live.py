@@ -13,7 +13,7 @@ from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, get_full_window
 from nital.limits import MAX_WHOLE_PIXELS
-from nital.project.adjustments import build_adjustment, to_corrections
+from nital.project.adjustments import build_adjustment, get_specimen_names, to_corrections
 from nital.project.catalog import ImageEntry, Snapshot, read_file_status
 from nital.project.images import MAX_LIVE_PIXELS, ImageCache, Point, get_image_key, get_live_window, get_window_box
 from nital.project.manual import MANUAL_KINDS, extend_template
@@ -23,10 +23,11 @@ from nital.results.schema import ImageResult
 from nital.runs.api import build_definition
 from nital.runs.corrections import TEACH, Correction, Segmentation
 from nital.runs.definition import AnalysisDefinition, Measurement
-from nital.runs.fields import Adjustment
+from nital.runs.fields import Adjustment, Field
 from nital.runs.label_edits import get_origin
 from nital.runs.pipeline import correct_field, measure_field, segment_field
 from nital.runs.recipe import Recipe
+from nital.runs.registry import get_definition
 from nital.segmentation.grain_cache import GrainCache
 
 _CACHE_BYTES = 2**27
@@ -86,7 +87,21 @@ class LivePipeline:
         """The same object for as long as the options and `models` stay the same."""
         recipe = self.build_recipe(snapshot, kind)
         key = type(recipe), recipe.model_dump_json(), *map(read_file_status, recipe.list_paths()), *models.items()
-        return self._definitions.get(key, lambda: self.build_definition(recipe, models))
+        if get_definition(kind).prepare_specimens is AnalysisDefinition.prepare_specimens:
+            return self._definitions.get(key, lambda: self.build_definition(recipe, models))
+        # What is decided for a whole specimen, such as its rolling direction, depends on all its fields.
+        entries, names = snapshot.list_fields(kind), get_specimen_names(snapshot)
+        specimens = {entry.ref.id: names[entry.key] for entry in entries}
+
+        def build() -> AnalysisDefinition:
+            definition = self.build_definition(recipe, models)
+            fields = [Field(e.ref, e.output_name, adjustment=build_adjustment(snapshot, e, kind)) for e in entries]
+            definition.prepare_specimens(fields, specimens)
+            return definition
+
+        return self._definitions.get(
+            (key, *specimens.items(), *(get_image_key(snapshot, e, kind) for e in entries)), build
+        )
 
     def get_grain_definition(self, snapshot: Snapshot) -> AnalysisDefinition:
         """Finds the grains that are graded: all of them, whatever the options of grain size select."""

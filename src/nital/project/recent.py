@@ -9,7 +9,9 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from nital.errors import NitalError
 from nital.io.atomic import write_bytes
 from nital.project.catalog import DATA_DIRECTORY_NAME, read_record
+from nital.project.certificates import read_certificate_record
 from nital.project.records import ProjectSettings
+from nital.project.reports import RESULTS_DIRECTORY_NAME
 
 _MAX_PROJECTS = 200
 
@@ -49,6 +51,9 @@ def describe_project(directory: Path) -> dict[str, str]:
     order = settings.order
     details = {"": order.customer, "order ": order.order, "heat ": order.heat}
     parts = [prefix + text for prefix, text in details.items() if text]
-    numbers = dict.fromkeys(filter(None, [*settings.certificate_numbers, order.number]))
+    records = map(
+        read_certificate_record, sorted((directory / DATA_DIRECTORY_NAME / RESULTS_DIRECTORY_NAME).glob("*/"))
+    )
+    numbers = dict.fromkeys(filter(None, [*(one.number for one in records if one and not one.is_draft), order.number]))
     parts += [f"certificate {', '.join(numbers)}"] * bool(numbers)
     return {"name": settings.name or directory.name, "details": " · ".join(parts)}

@@ -100,13 +100,23 @@ class PhaseClass(Settings):
 
 
 class Order(Settings):
-    """What the certificate says about the order."""
+    """What the certificate says about the order, as typed. See `write_certificate`."""
 
     customer: str | None = None
     order: str | None = None
     heat: str | None = None
     number: str | None = None
     paper: Literal["a4", "letter"] = "a4"
+    customer_address: str | None = None
+    description: str | None = None
+    specimens: dict[str, dict[str, str]] = Field(default_factory=dict)
+    specification: str | None = None
+    decision_rule: Literal["guarded", "simple"] | None = None
+    received: str | None = None
+    tested: str | None = None
+    place: str | None = None
+    deviations: str | None = None
+    language: str | None = None
 
 
 class ProjectSettings(Settings):
@@ -132,7 +142,6 @@ class ProjectSettings(Settings):
     order: Order = Field(default_factory=Order)
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)
     limits: dict[str, dict[str, Limit]] = Field(default_factory=dict)
-    certificate_numbers: tuple[str, ...] = ()
     pages: dict[str, tuple[int, ...]] = Field(default_factory=dict)
 
     @field_validator("classes")

@@ -16,11 +16,17 @@ from nital.io.reading import read_micrograph
 from nital.progress import track_progress
 from nital.project.adjustments import build_adjustment, list_left_out
 from nital.project.catalog import ImageEntry, Snapshot
+from nital.project.certificates import (
+    DRAFT_NAME,
+    CertificateRecord,
+    collect_details,
+    read_certificate_record,
+    write_draft,
+)
 from nital.project.live import LivePipeline
 from nital.project.recipes import attach_models
 from nital.project.store import Project
 from nital.project.upload import find_unused_path
-from nital.report.certificate import write_certificate
 from nital.report.formatting import format_specimen
 from nital.results.limits import get_worst_verdict, resolve_limits
 from nital.results.record import load_verified
@@ -32,7 +38,6 @@ from nital.runs.run import run_definition
 from nital.text import format_name_list
 
 RESULTS_DIRECTORY_NAME = "results"
-CERTIFICATE_NAME = "certificate.pdf"
 _MAX_LISTED_RUNS = 40
 _TIME_FORMAT = "%Y-%m-%d-%H%M%S"
 _TIME_LENGTH = len("2000-01-01-000000")
@@ -62,17 +67,20 @@ class RunSummary:
     lines: list[str]
     failed: list[str]
     verdict: Verdict | None
+    is_verified: bool = True
 
 
 @dataclass(frozen=True)
 class Report:
     """The runs that were started together. `certificate` is a path within the results directory.
 
-    The certificate is written last. Without one, a run may be missing, so there is no `verdict`.
+    The certificate is written last. Without one a run may be missing, and then there is no `verdict`; nor is there
+    if a run has been changed or deleted since.
     """
 
     finished: str
     certificate: str | None
+    record: CertificateRecord | None
     verdict: Verdict | None
     runs: list[RunSummary]
 
@@ -83,7 +91,8 @@ def run_procedures(
     procedures: Sequence[Procedure],
     pipeline: LivePipeline,
 ) -> list[Path]:
-    """Run each on every image and write one certificate. Returns the output directories; a failure removes them."""
+    """Run each on every image and draft one certificate. Returns the output directories; a failure removes them."""
+    collect_details(snapshot.settings)
     for procedure in procedures:
         _check_procedure(snapshot, procedure, pipeline)
     project.acquire_write_lock()
@@ -116,7 +125,7 @@ def run_procedures(
         for directory in directories:
             shutil.rmtree(directory, ignore_errors=True)
         raise
-    write_certificate(directories, directories[0] / CERTIFICATE_NAME, **snapshot.settings.order.model_dump())
+    write_draft(directories, snapshot.settings)
     return directories
 
 
@@ -150,29 +159,46 @@ def list_measured_kinds(project: Project) -> set[str]:
 
 def list_reports(project: Project) -> list[Report]:
     """Newest first."""
-    root = project.data_directory / RESULTS_DIRECTORY_NAME
-    paths = sorted(root.glob("*/results.json"), reverse=True)
+    paths = sorted((project.data_directory / RESULTS_DIRECTORY_NAME).glob("*/results.json"), reverse=True)
     reports = []
     for _, group in groupby(paths, lambda path: path.parent.name[:_TIME_LENGTH]):
-        times = dict(sorted(((path, path.stat().st_mtime) for path in group), key=lambda item: item[1]))
-        if runs := [run for path, time in times.items() if (run := _read_run(path, time))]:
-            certificates = (f"{run.directory}/{CERTIFICATE_NAME}" for run in runs)
-            finished = f"{datetime.datetime.fromtimestamp(max(times.values())):%Y-%m-%d %H:%M}"
-            certificate = next((name for name in certificates if (root / name).exists()), None)
-            is_complete = certificate and len(runs) == len(times)
-            verdict = get_worst_verdict(run.verdict for run in runs) if is_complete else None
-            reports.append(Report(finished, certificate, verdict, runs))
+        reports.append(
+            _read_report(dict(sorted(((one, one.stat().st_mtime) for one in group), key=lambda item: item[1])))
+        )
         if sum(len(report.runs) for report in reports) >= _MAX_LISTED_RUNS:
             break
     return reports
 
 
+def _read_report(times: Mapping[Path, float]) -> Report:
+    """`times` are those at which each run's results were written."""
+    runs, directories = [_read_run(path, time) for path, time in times.items()], [path.parent for path in times]
+    finished = f"{datetime.datetime.fromtimestamp(max(times.values())):%Y-%m-%d %H:%M}"
+    first = next((directory for directory in directories if (directory / DRAFT_NAME).exists()), None)
+    record = first and read_certificate_record(first)
+    is_whole = not record or {*record.runs} == {run.directory for run in runs}
+    if not (first and is_whole and all(run.is_verified for run in runs)):
+        return Report(finished, None, None, None, runs)
+    verdict = record.verdict if record else get_worst_verdict(run.verdict for run in runs)
+    return Report(finished, f"{first.name}/{record.file if record else DRAFT_NAME}", record, verdict, runs)
+
+
+def find_certificate(project: Project, first_run: str) -> tuple[Path, list[Path]]:
+    """The current PDF that lies in the directory `first_run`, and the directories of all its runs."""
+    root = project.data_directory / RESULTS_DIRECTORY_NAME
+    for report in list_reports(project):
+        if report.certificate and report.certificate.partition("/")[0] == first_run:
+            names = report.record.runs if report.record else [run.directory for run in report.runs]
+            return root / report.certificate, [root / name for name in names]
+    raise NitalError(f"The runs of {first_run} are incomplete or have been changed. Run them again.")
+
+
 @lru_cache(2 * _MAX_LISTED_RUNS)
-def _read_run(path: Path, _modified: float) -> RunSummary | None:
+def _read_run(path: Path, _modified: float) -> RunSummary:
     try:
         result = load_verified(path.parent)
-    except NitalError:
-        return None
+    except NitalError as error:
+        return RunSummary(path.parent.name, path.parent.name, 0, [], [str(error)], None, is_verified=False)
     return RunSummary(
         path.parent.name,
         result.title,

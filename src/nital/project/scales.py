@@ -30,7 +30,7 @@ def measure_scale_bar(
     length_um, length_px = parse_length_um(length), math.dist(start, end)
     if length_px < _MIN_BAR_PX:
         raise NitalError("The two clicks are too close together. Click each end of the scale bar.")
-    source = f"two clicks on a scale bar, {length_um:g} µm over {length_px:.1f} px"
+    source = f"scale bar, two clicks, {length_um:g} µm over {length_px:.1f} px"
     return Scale(pixel_size_um=float(f"{length_um / length_px:.6g}"), source=source, bar_image_shape=shape)
 
 

@@ -17,9 +17,10 @@ _MIN_ZONE_SHARE = 0.1  # of the largest fusion zone's area
 _MIN_ZONE_PX = 25
 # As shares of the weld's size:
 _MIN_FACE_LENGTH, _MAX_FACE_GAP = 0.08, 0.15
-_PLATE_RANGE = 0.05, 3
+_PLATE_RANGE = 0.05, 2
 _FIT_TOLERANCE, _MAX_TOE_DISTANCE = 0.012, 0.25
 _CANDIDATE_COUNT = 20
+_ROUGHNESS_RATIO = 5
 _MAX_TAPER_DEG = 10
 
 
@@ -135,13 +136,16 @@ class Section:
             is_allowed &= np.abs(directions @ parallel_to.normal) < np.sin(np.radians(_MAX_TAPER_DEG))
         if not is_allowed.any():
             raise NotMeasurableError("No straight face of a plate leads to the weld's toe.")
-        residuals = distances[np.where(is_allowed, (np.minimum(distances, tolerance) ** 2).sum(1), np.inf).argmin()]
-        for _ in range(2):
-            support = points[residuals <= tolerance]
+        max_residual = _ROUGHNESS_RATIO * tolerance
+        residuals = distances[np.where(is_allowed, np.minimum(distances, max_residual).sum(1), np.inf).argmin()]
+        for _ in range(3):  # on a rough face the band widens, so that the line runs through its mean
+            support = points[
+                residuals <= np.clip(3 * np.median(residuals[residuals <= max_residual]), tolerance, max_residual)
+            ]
             origin = support.mean(0)
             normal = np.linalg.svd(support - origin, full_matrices=False)[2][1]
             residuals = np.abs((points - origin) @ normal)
-        inward, outward = (self.sample_metal(support + sign * (2 + tolerance) * normal).mean() for sign in (-1, 1))
+        inward, outward = (self.sample_metal(support + sign * (2 + max_residual) * normal).mean() for sign in (-1, 1))
         return Line(origin, normal if inward >= outward else -normal, support)
 
     def sample_metal(self, points: np.ndarray) -> np.ndarray:

@@ -38,3 +38,12 @@ export function createField(label, control) {
   control.setAttribute("aria-label", label);
   return h("label", { class: "field" }, h("span", {}, label), control);
 }
+
+/** @param {Record<string, string>} labels by value @param {string} value */
+export function createSelect(labels, value) {
+  return h(
+    "select",
+    { value },
+    Object.entries(labels).map(([option, label]) => h("option", { value: option }, label)),
+  );
+}

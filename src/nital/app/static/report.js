@@ -1,7 +1,8 @@
 // The page that runs analyses or a recipe, and lists the certificates and reports.
 
-/** @import {Report, Run} from "./types.js" */
 import { getFileUrl } from "./api.js";
+import { createReportList } from "./certificates.js";
+import { chooseOrderFile, openOrderDialog } from "./order.js";
 import { sendChange, submitChange } from "./changes.js";
 import { createField, openDialog } from "./dialog.js";
 import { createHint, createLink, getElement, h, render } from "./dom.js";
@@ -57,7 +58,9 @@ const details = h(
     "div",
     { class: "row wide" },
     h("h2", { class: "grow" }, "Order"),
-    createLink("Lab name and logo…", openLabDialog),
+    createLink("More details…", openOrderDialog),
+    createLink("From a file…", chooseOrderFile, { title: "A CSV or JSON file from a LIMS" }),
+    createLink("Lab details…", openLabDialog),
     paperSelect,
   ),
   h(
@@ -94,13 +97,7 @@ export function renderReport() {
   }
   paperSelect.value = getSettings().order.paper ?? "a4";
   renderAction(recipe, ticked);
-  render(reports, project.reports, () => [
-    h("h2", {}, "Certificates and reports"),
-    project.reports.length
-      ? createHint(`Kept in ${project.directory}/nital/results`)
-      : h("p", { class: "soft" }, "None yet. Choose what to measure and run it: the certificate will appear here."),
-    ...project.reports.map(createReport),
-  ]);
+  render(reports, [project.reports, state.comparedRuns], createReportList);
 }
 
 /** @param {string} recipe @param {string[]} ticked */
@@ -212,45 +209,6 @@ function runRecipe(recipe) {
     label: "Use the recipe’s",
     submit: () => submitChange("run", { recipe, overrides_panel: true }),
   });
-}
-
-/** @param {Report} report @param {number} index */
-function createReport({ finished, certificate, verdict, runs }, index) {
-  const href = certificate && getFileUrl("results", ...certificate.split("/"));
-  return h(
-    "div",
-    { class: "run stack" },
-    h(
-      "div",
-      { class: "row" },
-      h("strong", {}, finished),
-      !!verdict && h("span", { class: `tag ${verdict}` }, verdict),
-      !certificate && h("span", { class: "tag inconclusive", title: "There is no certificate" }, "incomplete"),
-      h("span", { class: "grow" }),
-      !!href && h("a", { class: index ? "button" : "button primary", href }, "Certificate (PDF)"),
-    ),
-    runs.map(createRun),
-  );
-}
-
-/** @param {Run} run */
-function createRun({ directory, title, image_count: imageCount, lines, failed }) {
-  const getUrl = (/** @type {string} */ file) => getFileUrl("results", ...directory.split("/"), file);
-  return h(
-    "div",
-    {},
-    h(
-      "div",
-      { class: "row wide" },
-      h("strong", { class: "grow" }, `${title}, ${formatCount(imageCount, "image")}`),
-      h("a", { href: getUrl("report.html"), target: "_blank" }, "Open report"),
-      h("a", { href: getUrl("results.xlsx") }, "Excel"),
-      h("a", { href: getUrl("fields.csv") }, "CSV"),
-    ),
-    lines.map(createHint),
-    failed.map((line) => h("p", { class: "note error" }, line)),
-    failed.length > 0 && createHint("Add a file again under its name to replace it, or remove it under Specimens."),
-  );
 }
 
 /** @param {string[]} analyses */

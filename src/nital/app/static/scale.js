@@ -1,7 +1,7 @@
 // The scale dialog: the length of a bar that was clicked, a pixel size, or an objective preset.
 
 /** @import {Objective, Point} from "./types.js" */
-import { request } from "./api.js";
+import { post, request } from "./api.js";
 import { sendChange, submitChange } from "./changes.js";
 import { createField, openDialog } from "./dialog.js";
 import { createHint, createLink, h, showToast } from "./dom.js";
@@ -73,6 +73,12 @@ export function openScaleDialog(ends) {
     "Set the scale",
     [
       !!image.pixel_size_um && createHint(`Now ${formatPixelSize(image.pixel_size_um)} (${image.scale_source}).`),
+      !!image.scale_bar_png &&
+        h("img", {
+          class: "cutout",
+          alt: "The bar that was read",
+          src: `data:image/png;base64,${image.scale_bar_png}`,
+        }),
       !!recipeSize && createHint(`The recipe gives ${formatPixelSize(recipeSize)}. A scale typed here replaces that.`),
       ends
         ? h("div", { class: "fields" }, createField("Length printed at the bar", input), createField("Unit", unit))
@@ -90,6 +96,7 @@ export function openScaleDialog(ends) {
           "div",
           { class: "row wrap spread" },
           !state.showsReport && createAction("Click a scale bar instead", () => selectTool("scale")),
+          !state.showsReport && createAction("This is a stage micrometer…", () => openMicrometerDialog(image.key)),
           image.has_own_scale &&
             createAction("Remove this scale", () =>
               sendChange(path, { scope: project.fixed_recipe ? "all" : "image" }),
@@ -101,4 +108,27 @@ export function openScaleDialog(ends) {
   );
   updateState({ gesture: ends ?? [] });
   dialog.addEventListener("close", () => updateState({ gesture: [] }));
+}
+
+/** @param {string} key of an image of a stage micrometer */
+function openMicrometerDialog(key) {
+  const [name, division, uncertainty] = ["", "10", "1"].map((value) =>
+    h("input", { type: "text", required: true, value }),
+  );
+  async function submit() {
+    const [divisionUm, uncertaintyUm] = [division, uncertainty].map(({ value }) => parseNumber(value));
+    if (Number.isNaN(divisionUm + uncertaintyUm)) throw new Error("Type digits, with a point for decimals.");
+    const body = { name: name.value, division_um: divisionUm, uncertainty_um: uncertaintyUm };
+    const preset = await post(`images/${key}/micrometer`, body, state.project.session_id);
+    showToast(`Saved: ${formatPixelSize(preset.pixel_size_um)}, ${preset.description}.`);
+  }
+  openDialog(
+    "Calibrate an objective",
+    [
+      createField("Name of the objective", name),
+      createField("One division, in µm", division),
+      createField("The micrometer’s expanded uncertainty, in µm", uncertainty),
+    ],
+    { label: "Calibrate", submit },
+  );
 }

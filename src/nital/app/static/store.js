@@ -12,6 +12,8 @@ export const state = {
   /** On the report page: a saved recipe's name, or else the ticked analyses. Null ticks the open one. */
   recipe: "",
   reportAnalyses: /** @type {string[] | null} */ (null),
+  /** The directories of the runs that are ticked for a comparison. */
+  comparedRuns: /** @type {string[]} */ ([]),
   imageKey: "",
   /** Increases whenever the image is unloaded. */
   selectionCount: 0,

@@ -12,7 +12,8 @@
 /** @typedef {{id: string, keys: string[], is_undecided: boolean}} Stack a file of many images */
 /** @typedef {{image: string, sha256: string, size_bytes: number, page: number | null}} ImageIdentity */
 /** @typedef {{directory: string, title: string, image_count: number, lines: string[], failed: string[]}} Run */
-/** @typedef {{finished: string, certificate: string | null, verdict: string | null, runs: Run[]}} Report */
+/** @typedef {{download_name: string, number: string, issue: number, is_draft: boolean}} CertificateRecord */
+/** @typedef {{finished: string, certificate: string | null, record: CertificateRecord | null, verdict: string | null, runs: Run[]}} Report */
 /** @typedef {{directory: string, name: string, details: string, opened: string}} RecentProject */
 /** @typedef {{name: string, pixel_size_um: number, width: number, height: number}} Objective */
 /** @typedef {{min?: number | null, max?: number | null, allowed?: string[] | null}} Limit */
@@ -81,7 +82,7 @@
  * @property {Record<string, Record<string, any>>} options
  * @property {Record<string, Record<string, Limit | null>>} limits
  * @property {Record<string, string | null>} sample
- * @property {Record<string, string | null>} order
+ * @property {Record<string, any>} order
  */
 
 /**
@@ -143,6 +144,7 @@
  * @property {number} height
  * @property {number | null} pixel_size_um
  * @property {string | null} scale_source
+ * @property {string | null} scale_bar_png in base 64: the bar that was read, with its ends marked
  * @property {boolean} has_own_scale
  * @property {boolean} has_info_bar
  * @property {boolean} simulated
