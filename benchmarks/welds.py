@@ -1,6 +1,6 @@
 """Score `weld` on the real sections in $NITAL_DATA/real/welds, from model-labelled clicks and with no drag.
 
-The melt pools' references are their authors' masks, with the plate's face as the line through the mask's two toes.
+The melt pools' references are their authors' masks.
 Each is also measured with its clicks moved at random. The other sections have no reference: look at their overlays.
 """
 
@@ -75,7 +75,7 @@ CASES = {
         [88, 65, 485, 65, 279, 35],
     ),
 }
-FACE_ROWS = {"melt-pool-1.jpg": 271, "melt-pool-2.jpg": 578}  # of the masks' toes
+TOE_ROWS = {"melt-pool-1.jpg": 271, "melt-pool-2.jpg": 578}
 
 
 def measure_section(path, joint, clicks, output=None):
@@ -91,25 +91,28 @@ def measure_section(path, joint, clicks, output=None):
 
 
 def score_pool(path, clicks):
+    """One row for the mask's whole extent, and one for its width at the toes and its depth below them."""
     mask = cv2.imread(str(path.with_name(f"{path.stem}-mask.png")), cv2.IMREAD_GRAYSCALE) > 0
-    face_row, rng = FACE_ROWS[path.name], np.random.default_rng(1)
-    references = np.array([mask[face_row + 3].sum(), np.flatnonzero(mask.any(1))[-1] + 1 - face_row])
-    errors = []
+    _, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    toe_row, rng, found = TOE_ROWS[path.name], np.random.default_rng(1), []
     for index in range(1 + JITTER_COUNT):
         # The mount of one section is a thin gap, so its clicks stay.
         moved = [np.add(one, rng.integers(-JITTER_PX, JITTER_PX + 1, len(one)) * bool(index)) for one in clicks[:2]]
         field = measure_section(path, "bead", [*moved, clicks[2]])
-        errors.append(100 * (np.array([field.width_um, field.depth_um], float) / references - 1))
-    ranges = (f"{column[0]:+.1f} ({column.min():+.1f} to {column.max():+.1f})" for column in np.transpose(errors))
-    return [path.name, sum(map(len, clicks)) // 2, *references.tolist(), *ranges]
+        found.append([field.width_um, field.depth_um + field.height_um, field.width_um, field.depth_um])
+    references = [width, height, int(mask[toe_row + 3].sum()), top + height - toe_row]
+    errors = 100 * (np.array(found) / references - 1)
+    ranges = [f"{column[0]:+.1f} ({column.min():+.1f} to {column.max():+.1f})" for column in errors.T]
+    click_count = sum(map(len, clicks)) // 2
+    return [[path.name, click_count, "whole mask", *ranges[:2]], [path.name, click_count, "at the toes", *ranges[2:]]]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, help="Also write every section's report here.")
     output, directory = parser.parse_args().output, Path(os.environ["NITAL_DATA"], "real/welds")
-    rows = [score_pool(directory / name, CASES[name][1:]) for name in FACE_ROWS]
-    print_table(["Melt pool", "clicks", "width, px", "depth, px", "width error, %", "depth error, %"], rows)
+    rows = [row for name in TOE_ROWS for row in score_pool(directory / name, CASES[name][1:])]
+    print_table(["Melt pool", "clicks", "against", "width error, %", "depth error, %"], rows)
     for name, (joint, *clicks) in CASES.items() if output else ():
         print(name, measure_section(directory / name, joint, clicks, output / name).cause or "measured")
 
