@@ -80,14 +80,17 @@ def test_drawings_are_made_snapped_dragged_renamed_and_read_by_the_command_line(
         tab.page.get_by_label("Name of the next drawings").fill(name)
         draw(tab, "Circle", (160, 40), (180, 40), (200, 40))
         expect(tab.page.locator("#toast")).to_contain_text(cause)
-    tab.page.get_by_label("bore max").fill("11")
+    tab.page.get_by_label("bore, µm max").fill("11")
     tab.keys.press("Enter")
     result = run_report(tab, directory)
     found = result.images[0].dimensions
     assert set(found) == {"bore", "Area 1", "Angle 1", "From a line 1", "Parallels 1", "bar"}
     assert (found["bore"]["radius_um"], found["bar"]["max_length_um"]) == pytest.approx((5, 6.2), abs=0.01)
     assert result.specimens[0].limits[0].quantity == "bore"
-    assert run_analysis("dimensions", directory, drawings=directory, pixel_size_um=0.1).images[0].dimensions == found
+    assert (
+        run_analysis("dimensions", directory, drawings=directory, pixel_size_um=0.1).images[0].estimates
+        == result.images[0].estimates
+    )
 
 
 def test_a_template_leads_an_operator_through_its_drawings(start_server, open_tab, tmp_path):

@@ -67,6 +67,7 @@ def serialize_project(state: AppState, client_id: str) -> Json:
     stroke_counts = Counter(edit.phase for entry in snapshot.images.values() for edit in entry.edits)
     for index, phase in enumerate(settings["classes"]):
         phase |= {"colour": to_css(get_class_colour(index)), "stroke_count": stroke_counts[phase["id"]]}
+    recipes: list[Json]
     if service.fixed_recipe:
         recipes = [describe_recipe(service.fixed_recipe, None) | {"files": []}]
         for recipe in service.pipeline.fixed_recipes:

@@ -83,7 +83,7 @@ def to_corrections(snapshot: Snapshot, edit: Edit, tools: Sequence[Tool]) -> lis
 
 
 def _get_own_specimen(snapshot: Snapshot, entry: ImageEntry) -> str | None:
-    name = entry.record and entry.record.specimen
+    name = entry.record.specimen if entry.record else None
     if name or snapshot.settings.sample.specimen:
         return name
     if is_legacy_sample(snapshot, entry):

@@ -47,7 +47,7 @@ def write_draft(directories: Sequence[Path], settings: ProjectSettings) -> None:
     _write_record(directories, DRAFT_NAME, issue)
 
 
-def issue_report(directories: Sequence[Path], settings: ProjectSettings, **arguments: str | None) -> None:
+def issue_report(directories: Sequence[Path], settings: ProjectSettings, **arguments: Any) -> None:
     """With the order's details as they are now. Each issue keeps its files. `arguments` are its reason and so on."""
     if not load_lab().name.strip():
         raise NitalError("A certificate needs the lab's name. Save it under Lab details.")

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Hashable
+from functools import partial
 
 from nital.cache import LRUCache
 from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, get_full_window
 from nital.io.depth import Depth
+from nital.io.discovery import ImageRef
 from nital.io.options import ReadOptions
 from nital.io.reading import get_depth, read_micrograph
 from nital.project.adjustments import build_adjustment, list_regions
 from nital.project.catalog import ImageEntry, Snapshot
+from nital.project.scales import may_have_bar
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.fields import Adjustment, load_image
 from nital.runs.pipeline import load_field
@@ -71,13 +74,18 @@ class ImageCache:
         key = entry.content_key, entry.ref, depth
         return self._images.get(key, lambda: read_micrograph(entry.ref, usual_depth=depth))
 
+    def _choose_source(self, entry: ImageEntry, depth: Depth | None) -> Micrograph | ImageRef:
+        """How a bar is read depends on the scales that are set, so such a file is read again, as a run reads it."""
+        original = self.read_original(entry, depth)
+        return entry.ref if may_have_bar(original) else original
+
     def load_field(self, snapshot: Snapshot, entry: ImageEntry, definition: AnalysisDefinition) -> Micrograph:
         """The image as the pipeline's loader gives it. Definitions that read alike share it, and its pixels."""
         is_plain = type(definition).read is AnalysisDefinition.read and definition.options.reading == _DEFAULT_READING
         reader_key = (definition.depth, definition.excludes_mount) if is_plain else definition
 
         def load() -> Micrograph:
-            source = self.read_original(entry, definition.depth) if is_plain else entry.ref
+            source = self._choose_source(entry, definition.depth) if is_plain else entry.ref
             return load_field(definition, source, build_adjustment(snapshot, entry, definition.kind))
 
         return self._images.get((get_image_key(snapshot, entry, definition.kind), entry.ref, reader_key), load)
@@ -89,7 +97,12 @@ class ImageCache:
             return original
         return self._images.get(
             (get_image_key(snapshot, entry), entry.ref, get_depth(original)),
-            lambda: load_image(read_micrograph, original, _DEFAULT_READING, build_adjustment(snapshot, entry)),
+            lambda: load_image(
+                partial(read_micrograph, usual_depth=depth),
+                self._choose_source(entry, depth),
+                _DEFAULT_READING,
+                build_adjustment(snapshot, entry),
+            ),
         )
 
     def load_specimen(self, snapshot: Snapshot, entry: ImageEntry) -> Micrograph:

@@ -175,7 +175,7 @@ def _read_report(times: Mapping[Path, float]) -> Report:
     runs, directories = [_read_run(path, time) for path, time in times.items()], [path.parent for path in times]
     finished = f"{datetime.datetime.fromtimestamp(max(times.values())):%Y-%m-%d %H:%M}"
     first = next((directory for directory in directories if (directory / DRAFT_NAME).exists()), None)
-    record = first and read_certificate_record(first)
+    record = read_certificate_record(first) if first else None
     is_whole = not record or {*record.runs} == {run.directory for run in runs}
     if not (first and is_whole and all(run.is_verified for run in runs)):
         return Report(finished, None, None, None, runs)

@@ -6,13 +6,13 @@ from functools import lru_cache
 from typing import Literal
 
 from nital.errors import NitalError
-from nital.io.bars.find import find_bars
+from nital.image.micrograph import Micrograph
 from nital.io.calibration import scale as calibration
 from nital.io.calibration.units import parse_length_um
-from nital.io.depth import split_samples
 from nital.io.discovery import ImageRef
 from nital.io.formats.detect import read_plane
 from nital.io.options import ReadOptions
+from nital.io.reading import read_micrograph
 from nital.project.catalog import ImageEntry, Snapshot
 from nital.project.records import Scale
 
@@ -46,12 +46,15 @@ def is_transferable(scale: Scale, entry: ImageEntry) -> bool:
 def _read_shape_without_bar(ref: ImageRef, _key: str) -> tuple[int, ...] | None:
     """None for an image that shows a scale bar or an info bar, or cannot be read."""
     try:
-        plane = read_plane(ref.path, ref.page)
-        pixels, _ = split_samples(plane)
-        bars = find_bars(pixels, plane.calibration.info_bar_rows, needs_length=True)
+        image = read_micrograph(ref)
     except NitalError:
         return None
-    return None if bars.excluded else tuple(pixels.shape[:2])
+    return None if may_have_bar(image) else image.shape
+
+
+def may_have_bar(image: Micrograph) -> bool:
+    """For an image that was read with no options, which loses area only to bars and to transparency."""
+    return bool(image.scale_bar_px or image.valid is not None or any("bar" in text for text in image.warnings))
 
 
 def get_objective_scale(name: str, shapes: Sequence[tuple[int, int]]) -> Scale:

@@ -49,7 +49,7 @@ def read_drawings(path: Path, refs: Sequence[ImageRef]) -> dict[str, ImageDrawin
 
 def _read_project(data_directory: Path, refs: Sequence[ImageRef]) -> dict[str, ImageDrawings]:
     """Records are paired with images by content, as in the app. Of identical files, the one of their name wins."""
-    records, found = defaultdict(list), {}
+    records, found = defaultdict[tuple, list](list), {}
     for path in sorted(data_directory.glob("edits/[!.]*.json")):
         try:
             record = json.loads(path.read_bytes())

@@ -155,7 +155,7 @@ def _refine_boundary(fine: np.ndarray, inside: np.ndarray, outside: np.ndarray) 
     colours = _resize(fine, inside.shape)
     filled = [_fill_from_interior(colours, mask, 2) for mask in (inside, outside)]
     first, second = means = [cv2.GaussianBlur(one, (0, 0), 2) for one in filled]
-    variance = cv2.GaussianBlur(sum(((a - b) ** 2).sum(-1) for a, b in zip(filled, means, strict=True)), (0, 0), 3)
+    variance = cv2.GaussianBlur((np.subtract(filled, means) ** 2).sum((0, 3)), (0, 0), 3)
     contrast = ((first - second) ** 2).sum(-1)
     # The projection of a colour onto the line between the two means, weighted by how distinct those are.
     weights = (first - second) / (contrast + _MIN_CONTRAST_RATIO * (variance + 0.1))[..., None]
