@@ -145,7 +145,7 @@ class IronAnalysis(ParticleAnalysis[IronRecipe]):
         doubts = dict.fromkeys(("nodul", *FORMS), _EQUALLY_DARK) if plan.is_by_shape else {}
         roles = ("graphite", "matrix") if plan.ferrite_level is None else ("graphite", "ferrite", "pearlite")
         class_map = assemble_class_map(
-            build_extent(image, specimen), Survey(plan.surface, doubts), roles, plan.classify
+            build_extent(image, specimen), Survey(plan.surface, doubts, plan.is_plain), roles, plan.classify
         )
         return replace(class_map, warnings=(*class_map.warnings, *[_UNDIVIDED] * plan.is_undivided))
 

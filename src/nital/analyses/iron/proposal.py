@@ -32,6 +32,8 @@ from nital.segmentation.structure import classes
 GRAPHITE, MATRIX = 1, 2
 FERRITE, PEARLITE = MATRIX, 3
 NO_GRAPHITE = "No graphite was found: nothing dark in the image has the shape of nodules, worms or flakes."
+PLAIN_SCORE = 2
+"""Above this, nodules are beyond doubt."""
 
 _VIEW_PX = 1000
 _MAX_GRAPHITE_TONE = 0.5  # of the matrix's brightness
@@ -64,7 +66,7 @@ class IronPlan:
     """Grey levels are those of `Surface.read_relative`. Without `shapes`, all dark particles are graphite.
 
     With `is_by_shape`, pearlite is as dark as graphite. `ferrite_level` is None where the matrix is one class,
-    which with `is_undivided` is because its tones merge.
+    which with `is_undivided` is because its tones merge. See `Survey` for `is_plain`.
     """
 
     surface: Surface
@@ -72,6 +74,7 @@ class IronPlan:
     is_by_shape: bool = False
     ferrite_level: float | None = None
     is_undivided: bool = False
+    is_plain: bool = False
 
     def classify(self, window: Window) -> np.ndarray:
         relative = self.surface.read_relative(window)
@@ -145,7 +148,7 @@ def plan_iron(surface: Surface, is_etched: bool | None, min_score: float = 1) ->
     if not (is_etched or has_boundaries or has_patches or is_crowded or is_pearlitic):
         # On polished metal less evidence will do: nodules may be few or touch, and flakes may merge.
         if shapes.score >= min_score:
-            return polished
+            return replace(polished, is_plain=shapes.score > PLAIN_SCORE)
         shares = _measure_form_shares(polished.mark_graphite(window))
         if shares[SPHEROIDAL] > 0.5 or (shares[FLAKE] > 0.5 and shapes.score > 0.8):
             return polished
@@ -176,7 +179,7 @@ def _find_shapes(relative: np.ndarray, valid: np.ndarray) -> _Shapes | None:
     zoom = min(1, _VIEW_PX / np.sqrt(relative.size))
     view = cv2.resize(relative, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     valid = cv2.resize(valid.view(np.uint8), view.shape[::-1], interpolation=cv2.INTER_NEAREST).view(bool)
-    smoothed, found = {size: cv2.medianBlur(view, size) for size in (1, 5)}, []
+    smoothed, found = {size: cv2.medianBlur(view, size) for size in (5, 1)}, []
     # The last is for ferrite that is only a thin ring about each nodule.
     for size, (share, percentile) in product(smoothed, [(0.5, 85), (0.3, 85), (0.5, 99)]):
         smooth = smoothed[size]
@@ -198,6 +201,8 @@ def _find_shapes(relative: np.ndarray, valid: np.ndarray) -> _Shapes | None:
             size_px = float(np.average(nodules.diameter_px, weights=scores)) / zoom
             if tone < _MAX_GRAPHITE_TONE * high:
                 found.append(_Shapes(scores.sum(), True, level, max(median_px, 3), tone, size_px))
+        if found and found[-1].score > PLAIN_SCORE:
+            break
         if percentile > 85:
             continue
         width_px = float(np.average(2 * regions.area_px / regions.perimeter_px, weights=regions.area_px))
@@ -231,7 +236,8 @@ def _measure_coherence(grey: np.ndarray, mask: np.ndarray, width_px: float) -> f
 
 def _has_even_metal(relative: np.ndarray, valid: np.ndarray) -> bool:
     """Whether the brightest metal has one grey level, as ferrite and polished metal do. Pearlite is mottled."""
-    tones = cv2.medianBlur(relative, 7)[::3, ::3][valid[::3, ::3]]
+    tones = cv2.medianBlur(cv2.resize(relative, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), 3)
+    tones = tones[::2, ::2][valid[::4, ::4][: -(-len(tones) // 2), : -(-tones.shape[1] // 2)]]
     if not len(tones):
         return False
     tones = tones[tones >= 0.8 * np.percentile(tones, 97)]

@@ -59,12 +59,14 @@ _rules: LRUCache[tuple[Surface, MarkParticles | None]] = LRUCache(2)  # so that 
 class Survey:
     """What is known of a whole field. It is the `data` of a proposed class map, and of every segmentation.
 
-    `doubts` say why the automatic map rules out a pass, by the start of each quantity's key. `roles` and `errors` are
-    the class map's.
+    `doubts` say why the automatic map rules out a pass, by the start of each quantity's key. With `is_plain`, the image
+    has two distinct tones, so a camera can move only the edges and their error stands for the pipeline's self-check.
+    `roles` and `errors` are the class map's.
     """
 
     surface: Surface | None = None
     doubts: Mapping[str, str] = field(default_factory=dict)
+    is_plain: bool = False
     roles: tuple[str, ...] = ()
     errors: Mapping[str, float] = field(default_factory=dict)
 
@@ -180,7 +182,10 @@ class ParticleAnalysis[Options: RoleRecipe](RoleAnalysis[Options]):
 
     def build_segmentation(self, image: Micrograph, class_map: ClassMap) -> Segmentation:
         layers = self._label_window(class_map, get_full_window(image.shape))
-        return Segmentation(layers.pop("labels"), (), layers, data=_get_survey(class_map))
+        survey = _get_survey(class_map)
+        return Segmentation(
+            layers.pop("labels"), (), layers, data=survey, method_errors={} if survey.is_plain else None
+        )
 
     def plan_tiles(self, image: Micrograph) -> TilePlan:
         return self.plan_click_tiles(image, ())

@@ -126,7 +126,7 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
         metal = self._find_metal(specimen)
         plan = plan_pores(survey_surface(metal), brightness and brightness / 100)
         doubt = explain_doubtful_extent(image, specimen, metal is not specimen) or plan.doubt
-        survey = Survey(plan.surface, {"": doubt} if doubt else {})
+        survey = Survey(plan.surface, {"": doubt} if doubt else {}, plan.is_plain and metal is image)
         class_map = assemble_class_map(build_extent(image, specimen, metal), survey, ("pore", "metal"), plan.classify)
         return replace(class_map, warnings=(*class_map.warnings, *filter(None, [doubt])))
 

@@ -43,6 +43,7 @@ class PorePlan:
     is_blurred: bool = False
     median_px: int = 0
     doubt: str | None = None
+    is_plain: bool = False
 
     def mark_pores(self, window: Window) -> np.ndarray:
         relative = self.surface.read_relative(window)
@@ -104,7 +105,7 @@ def plan_pores(surface: Surface, core_level: float | None = None) -> PorePlan:
             "Much of the dark area is grey or in fine lines, as in etched metal, so it cannot be told from pores. "
             "Use an as-polished section, or give --pore-brightness."
         )
-    return plan
+    return replace(plan, is_plain=areas[0] < 0.05 * areas[1] and not plan.is_blurred and not plan.median_px)
 
 
 def _adapt_to_rough_metal(plan: PorePlan, windows: list[Window]) -> PorePlan:
