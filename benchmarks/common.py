@@ -24,9 +24,9 @@ def print_table(header, rows):
     print(flush=True)
 
 
-def load_scorer(data):
+def load_scorer(data, name="score"):
     """The data's own scoring script, which lies beside the data folder."""
-    spec = importlib.util.spec_from_file_location("score", Path(data).resolve().parent / "score.py")
+    spec = importlib.util.spec_from_file_location(name, Path(data).resolve().parent / f"{name}.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

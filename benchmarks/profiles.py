@@ -1,4 +1,4 @@
-"""Layers, decarburisation and dendrites: accuracy on simulated images, refusal of unsuitable ones, and speed.
+"""Layers, decarburisation and dendrites: accuracy on simulated images from varied cameras, refusals, and speed.
 
 python benchmarks/profiles.py [DATA] [--count N] [--only accuracy|refusal|speed]
 """
@@ -16,16 +16,24 @@ import nital
 from nital.io.discovery import find_images
 from nital.runs.api import build_definition
 from nital.runs.pipeline import load_field, measure_field, segment_field
+from nital.simulate.camera import vary_camera
 from nital.simulate.dendrites import simulate_dendrites
 from nital.simulate.sections import COATINGS, simulate_coating, simulate_decarburisation
 
-FIRST_SEED = 50_000  # above those that the finders were developed on
+FIRST_SEED = 90_000  # a seed that is ever debugged becomes a test, and the benchmark moves on to fresh ones
 KEYS = {
     "layers": [f"layer_{number}_thickness_um" for number in range(1, 6)],
     "decarb": ["complete_depth_um", "total_depth_um"],
     "dendrites": ["arm_spacing_um"],
 }
 DEFINITIONS = {kind: build_definition(nital.Recipe(kind=kind), pixel_size_um=1) for kind in KEYS}
+
+
+def iter_varied_samples(samples):
+    """Each as another camera would save it, with its true values at that size."""
+    for seed, (pixels, expected) in enumerate(samples, FIRST_SEED):
+        varied, zoom = vary_camera(pixels, seed)
+        yield varied, zoom * np.array(expected)
 
 
 def measure_estimates(kind, source):
@@ -39,7 +47,7 @@ def measure_estimates(kind, source):
 def score_accuracy(name, kind, samples, share, min_tolerance_px=0):
     """`samples` yields pixels with their true values. A wrong number of layers counts as outside and not covered."""
     errors, counts = [], Counter()
-    for pixels, expected in samples:
+    for pixels, expected in iter_varied_samples(samples):
         found = measure_estimates(kind, pixels)
         if len(found) != len(expected):
             counts.update(["outside", "uncovered"] if found else ["refused"])

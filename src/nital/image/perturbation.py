@@ -13,7 +13,10 @@ from nital.image.tiles import Window, get_full_window
 
 GAMMA = 1.3
 ZOOM = Fraction(4, 5)
-UNSTABLE = "The automatic result is not stable: on a mirrored, re-toned and resized copy of the image, {}."
+UNSTABLE = (
+    "The automatic result is not stable: on a mirrored, re-toned and resized copy of the image, {}. "
+    "Teach it with a few clicks."
+)
 
 _TONE_CURVE = np.rint(255 * np.linspace(0, 1, 256) ** GAMMA).astype(np.uint8)
 

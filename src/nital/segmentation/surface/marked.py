@@ -19,6 +19,8 @@ NOT_IN_ORDER = (
     "one surface, and number the layers from the outside."
 )
 MAX_MARK_COUNT = 400
+MIN_ORDERED_SHARE = 0.85
+"""Of the marks. With fewer in order along an outline, the other outlines are tried as well."""
 ITERATION_COUNT = 4
 _SAMPLE_COLUMN_SHARE, _SAMPLE_ROW_COUNT = 1 / 16, 2
 _EDGE_WINDOW = 8
@@ -27,17 +29,29 @@ _EDGE_WINDOW = 8
 def trace_marked_sections(image: Micrograph, groups: Sequence[np.ndarray]) -> tuple[list[Section], int]:
     """`groups` are the (n, 2) marks of each region, from the mount inwards. Also returns how many faces have none."""
     groups = [group[:: len(group) // MAX_MARK_COUNT + 1] for group in groups]
+    best: tuple[float, Outline, list[tuple[Strip, list[np.ndarray], int]]] | None = None
     for outline in _iter_outlines(image, groups):
-        strips = [unroll_image(image, outline, baseline) for baseline in outline.baselines]
-        cells = [[_locate_marks(strip.grid, group) for group in groups] for strip in strips]
-        sections = [
-            _trace_section(strip, own, direction)
-            for strip, own in zip(strips, cells, strict=True)
-            if (direction := _find_direction(own))
-        ]
-        if sections:
-            return sections, outline.face_count - len(sections)
-    raise NotMeasurableError(NOT_IN_ORDER)
+        strips = (unroll_image(image, outline, baseline) for baseline in outline.baselines)
+        located = ((strip, [_locate_marks(strip.grid, group) for group in groups]) for strip in strips)
+        faces = [(strip, cells, direction) for strip, cells in located if (direction := _find_direction(cells))]
+        share = sum(_count_ordered_marks(cells[::direction]) for _, cells, direction in faces) / sum(map(len, groups))
+        if faces and (best is None or share > best[0]):
+            best = share, outline, faces
+        if share >= MIN_ORDERED_SHARE:
+            break
+    if best is None:
+        raise NotMeasurableError(NOT_IN_ORDER)
+    return [_trace_section(*face) for face in best[2]], best[1].face_count - len(best[2])
+
+
+def _count_ordered_marks(cells: Sequence[np.ndarray]) -> int:
+    """Those that lie between the lines through the marks of the regions on each side."""
+    count = 0
+    for index, (columns, rows) in enumerate(group.T for group in cells):
+        above = np.interp(columns, *cells[index - 1].T) if index else -np.inf
+        below = np.interp(columns, *cells[index + 1].T) if index + 1 < len(cells) else np.inf
+        count += np.count_nonzero((above < rows) & (rows < below))
+    return int(count)
 
 
 def _iter_outlines(image: Micrograph, groups: Sequence[np.ndarray]) -> Iterator[Outline]:
