@@ -95,7 +95,7 @@ def align_with_m2stitch(paths):
     """It needs the grid, and gives only positions."""
     import m2stitch
 
-    tiles = np.array([cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in paths])
+    tiles = np.array([cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in paths], float)
     rows, columns = [0, 1, 2, 3, 4, 4, 3, 2, 1, 0], [0] * 5 + [1] * 5
     with contextlib.redirect_stderr(io.StringIO()):
         m2stitch.stitch_images(tiles, rows, columns, row_col_transpose=False, ncc_threshold=0.1)

@@ -1,5 +1,6 @@
 """The simulated inputs of `everything.py`, from seeds that nothing was tuned to."""
 
+import json
 from pathlib import Path
 
 import cv2
@@ -44,6 +45,22 @@ def write_role_labels(roles, images, directory):
     (directory / "classes.txt").write_text("\n".join(roles), encoding="utf-8")
 
 
+def write_weld_bead(size):
+    """A round bead on a plate under dark mount, with three clicks on each."""
+    height, width = SHAPES[size]
+    rows, columns = np.indices((height, width))
+    is_weld = np.hypot(rows - 0.4 * height, columns - width / 2) < height / 4
+    grey = np.where(is_weld, 120, np.where(rows < 0.4 * height, 20, 200))
+    Path(f"weld-{size}").mkdir()
+    noise = np.random.default_rng(SEED).integers(0, 9, grey.shape)
+    Image.fromarray(np.uint8(grey + noise)).save(f"weld-{size}/field.png")
+    shares = {"mount": 0.05, "weld": 0.4, "parent": 0.85}
+    clicks = [
+        ("field.png", int(x * width), int(y * height), role) for role, y in shares.items() for x in (0.4, 0.5, 0.6)
+    ]
+    write_csv(f"weld-{size}.csv", ["image", "x", "y", "phase"], clicks)
+
+
 def prepare_inputs():
     """Fill the current folder with `steel-SIZE`, `aluminium-SIZE`, models, a recipe and a run."""
     for kind in CLASS_COLUMNS:
@@ -62,6 +79,7 @@ def prepare_inputs():
             if kind in TRAINABLE:
                 write_role_labels(TRAINABLE[kind], f"{kind}-{size}", Path(f"{kind}-{size}-labels"))
         write_role_labels(("particle", "matrix"), f"porosity-{size}", Path(f"particles-{size}-labels"))
+        write_weld_bead(size)
         for name in ("tiles", "series", "hardness"):
             Path(f"{name}-{size}").mkdir()
         tips = np.array([(250, 150), (350, 250), (250, 350), (150, 250)])
@@ -79,6 +97,8 @@ def prepare_inputs():
         nital.measure_grains(f"aluminium-{size}/masks", f"run-{size}")
         nital.write_certificate(f"run-{size}", f"run-{size}.pdf")
     Image.fromarray(np.tile(np.uint8([40] * 3 + [200] * 17), (480, 32))).save("micrometer.png")
+    line = {"label": "width", "shape_type": "line", "points": [(9, 9), (99, 9)]}
+    Path("drawings.json").write_text(json.dumps({"shapes": [line]}), encoding="utf-8")
     nital.Recipe(kind="phases", model=Path("threshold.nital")).save("recipe.toml")
 
 

@@ -1,7 +1,9 @@
+from .analyses.counts.definition import run_counts as run_counts
 from .analyses.decarb.definition import run_decarb as run_decarb
 from .analyses.decarb.definition import train_decarb as train_decarb
 from .analyses.dendrites.definition import run_dendrites as run_dendrites
 from .analyses.dendrites.definition import train_dendrites as train_dendrites
+from .analyses.dimensions.definition import run_dimensions as run_dimensions
 from .analyses.grade.definition import run_grade as run_grade
 from .analyses.grade.grading.model import GradeModel as GradeModel
 from .analyses.grade.study import study_grade as study_grade
@@ -24,6 +26,8 @@ from .analyses.phases.study import study_phases as study_phases
 from .analyses.phases.training import train_phases as train_phases
 from .analyses.porosity.definition import run_porosity as run_porosity
 from .analyses.porosity.definition import train_porosity as train_porosity
+from .analyses.weld.definition import run_weld as run_weld
+from .analyses.weld.definition import train_weld as train_weld
 from .composite.focus import stack_focus as stack_focus
 from .composite.stitching import stitch_tiles as stitch_tiles
 from .errors import NitalError as NitalError

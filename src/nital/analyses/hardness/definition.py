@@ -21,6 +21,7 @@ from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
 from nital.measure.estimate import Estimate
 from nital.measure.readings import estimate_mean
+from nital.report.annotations import Annotation
 from nital.report.figures import select_fields
 from nital.report.overlay import Overlay
 from nital.report.page import Gallery, Section, Table
@@ -40,6 +41,7 @@ DIAGONAL_RESOLUTION_UM = 1.0
 # Round pores and graphite are smaller than this share of the ball, which would mean over 2,500 HBW.
 _MIN_BALL_SHARE = 0.12
 _CORE_INDENT_COUNT = 3
+_MAX_LABEL_COUNT = 40
 _STANDARDS = {"vickers": "ISO 6507 and ASTM E384", "knoop": "ISO 4545 and ASTM E384", "brinell": "ISO 6506"}
 _FORMULAS = {
     "vickers": "HV = 1.8544 P / d², with d the mean of both diagonals",
@@ -339,17 +341,27 @@ def _build_indent_columns(indents: Sequence[Indent], entries: Sequence[Mapping[s
 
 def _build_overlay(image: Micrograph, segmentation: Segmentation, entries: Sequence[Mapping[str, Any]]) -> Overlay:
     field: IndentField = segmentation.data
-    lines = [(line, OTHER_PHASE) for line in field.surface]
-    flags = iter(entry["flags"] for entry in entries)
-    for indent in field.indents:
-        colour, outline = BAD if indent.cause or next(flags) else BOUNDARY, indent.get_outline()
-        lines += (
-            [(np.vstack([outline, outline[:1]]), colour)]
-            if indent.cause
-            else [(indent.tips[index::2], colour) for index in range(len(indent.diagonals_px))]
+    annotations = [Annotation(field.surface, OTHER_PHASE)] if field.surface else []
+    for outline in (indent.get_outline() for indent in field.indents if indent.cause):
+        annotations.append(Annotation([], BAD, [np.vstack([outline, outline[:1]])]))
+    for number, (indent, entry) in enumerate(
+        zip((one for one in field.indents if not one.cause), entries, strict=True), 1
+    ):
+        label = f"{number}: {entry['hardness']:.0f}" if entry["hardness"] else str(number)
+        annotations.append(
+            Annotation(
+                [],
+                BAD if entry["flags"] else BOUNDARY,
+                [indent.tips[index::2] for index in range(len(indent.diagonals_px))],
+                label * (len(entries) <= _MAX_LABEL_COUNT),
+                (entry["x"], float(indent.tips[:, 1].min())),
+                f"indent {number}",
+                indent.tips[:: 2 if indent.shape == "knoop" else 1].tolist(),
+                indent.tips,
+            )
         )
     legend = [("indent", BOUNDARY), ("flagged or not measured", BAD), *[("surface", OTHER_PHASE)] * bool(field.surface)]
-    return Overlay(segmentation.labels, legend, counted=image.valid, has_background=True, lines=lines)
+    return Overlay(segmentation.labels, legend, counted=image.valid, has_background=True, annotations=annotations)
 
 
 run_hardness = make_run_function(

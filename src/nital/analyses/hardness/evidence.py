@@ -30,14 +30,14 @@ def score_indent(pyramid: Pyramid, indent: Indent) -> float:
     if indent.shape == "knoop":
         if not _KNOOP_RATIO_RANGE[0] < lengths[0] / lengths[1] < _KNOOP_RATIO_RANGE[1]:
             return 0
-        return float(sides.mean() + _correlate_rhombus(pyramid, indent) - 0.7 - max(0, offset - 0.1) - size_penalty)
+        return float(sides.mean() + _correlate_rhombus(pyramid, indent) - 0.5 - max(0, offset - 0.1) - size_penalty)
     excess = [
         3 * (np.abs(indent.bulges).max() - _MAX_BULGE),
         3 * (offset - _MAX_CENTRE_OFFSET),
         2 * (abs(first @ second) / np.prod(lengths) - _MAX_SKEW),
         max(lengths) / min(lengths) - _MAX_DIAGONAL_RATIO,
         sides.mean() - sides.mean(axis=0).min() - 0.25,  # a side that is missing
-        0.2 * (np.count_nonzero(indent.polarities < 0) - 1),
+        min(0.25, 0.2 * (np.count_nonzero(indent.polarities < 0) - 1)),  # label boxes are bright squares too
     ]
     ridges = np.mean([_score_ridges(pyramid, indent, count) for count in (40, 20)])
     return float(sides.mean() + ridges / 2 - np.maximum(excess, 0).sum() - size_penalty)

@@ -26,6 +26,8 @@ _MOSAIC_TILE_PX = 3072
 _MAX_FAILURE_COUNT = 24
 _CLEAR_SCORE = 0.8
 _MAX_SPREAD_SHARE = 0.04
+# The least spread of an outline that is not clear. Knoop's acute tips move far for a small error of an edge.
+_UNCLEAR_SPREAD_SHARES = {"vickers": 0.03, "knoop": 0.1, "brinell": 0.01}
 # One load makes indents of similar size, so a faint one must be within this factor of the clearest.
 _MAX_LENGTH_RATIO = 1.6
 # The free outline is kept unless the regular one scores this much more.
@@ -106,15 +108,17 @@ def _search_image(
             failure_count = 0
         else:
             failure_count += 1
-    return [(score, _finish_indent(image, pyramid, indent)) for score, indent in _drop_overlaps(found)]
+    return [(score, _finish_indent(image, pyramid, indent, score)) for score, indent in _drop_overlaps(found)]
 
 
-def _finish_indent(image: Micrograph, pyramid: Pyramid, indent: Indent) -> Indent:
+def _finish_indent(image: Micrograph, pyramid: Pyramid, indent: Indent, score: float) -> Indent:
     """Fits from a smaller and a larger start show whether the image decides the outline."""
     starts = [replace(indent, tips=indent.centre + zoom * (indent.tips - indent.centre)) for zoom in (0.92, 1.08)]
     refits = [refine_tips(pyramid, fit_indent(pyramid, start)[1]) for start in starts]
     _, indent, _ = fits = sorted([refine_tips(pyramid, indent), *refits], key=lambda one: one.length_px)
     spread_px = fits[-1].length_px - fits[0].length_px
+    if score < _CLEAR_SCORE:
+        spread_px = max(spread_px, _UNCLEAR_SPREAD_SHARES[indent.shape] * indent.length_px)
     if not all(_is_valid(image, point) for point in indent.get_outline()):
         return replace(indent, cause=CUT)
     return replace(indent, spread_px=spread_px, cause=INDISTINCT * (spread_px > _MAX_SPREAD_SHARE * indent.length_px))
