@@ -14,7 +14,22 @@ LABEL_PREFIX = "measure-"
 LABEL_KINDS = "measure-phases", "measure-grains"
 
 _PACKAGE = "nital.analyses"
-_DISPLAY_ORDER = "phases", "grains", "grade", "iron", "porosity", "inclusions", "layers", "decarb", "dendrites"
+_DISPLAY_ORDER = (
+    "phases",
+    "grains",
+    "grade",
+    "iron",
+    "porosity",
+    "inclusions",
+    "particles",
+    "layers",
+    "decarb",
+    "dendrites",
+    "hardness",
+    "dimensions",
+    "weld",
+    "counts",
+)
 
 DEFINITIONS: dict[str, type[AnalysisDefinition]] = {}
 
