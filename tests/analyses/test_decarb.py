@@ -195,3 +195,12 @@ def test_label_image_gives_the_depths_and_one_without_ferrite_none():
     assert (field.complete_depth_um, field.total_depth_um) == pytest.approx((70, 230), rel=0.05)
     labels[(labels == 2) & (np.indices(labels.shape)[1] > 20)] = 3
     assert "No ferrite" in measure_image(image, labels=[labels]).cause
+
+
+def test_narrow_pocket_is_found_among_sparse_pearlite():
+    rng, (rows, columns) = np.random.default_rng(1), np.indices((700, 1000))
+    crystal = grow_polycrystal(rows.shape, 14, rng)
+    is_ferrite = (rows < 130) | ((np.abs(columns - 500) < 30) & (rows < 380))
+    image = np.where((crystal.spread(rng.random(crystal.count + 1)) < 0.25) & ~is_ferrite, 80, 200).astype(np.uint8)
+    image[:80] = 25
+    assert measure_image(image).max_total_depth_um == pytest.approx(300, rel=0.15)

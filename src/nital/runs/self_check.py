@@ -24,7 +24,11 @@ def compare_estimates(
     for key, (relative, absolute) in tolerances.items():
         value, copy_value = (one.get(key, Estimate()).value for one in (estimates, copy_estimates))
         if isinstance(value, int | float) and isinstance(copy_value, int | float):
-            is_stable = abs(value - copy_value) <= max(relative * abs(value), absolute)
+            # A value that is noisy anyway may move within its sampling interval.
+            low, high = estimates[key].interval or (None, None)
+            is_stable = abs(value - copy_value) <= max(relative * abs(value), absolute) or (
+                low is not None and high is not None and low <= copy_value <= high
+            )
         else:
             is_stable = value == copy_value
         if not is_stable:

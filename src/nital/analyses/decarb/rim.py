@@ -21,6 +21,8 @@ MAX_SCALE_BRIGHTNESS = 0.6
 EDGE_ROW_COUNT = 4
 MAX_POCKET_SHARE = 0.25
 """Of the core's share of pearlite. Where there is less, the metal counts as free ferrite."""
+POCKET_ASPECTS = 1, 3
+"""The depth of the windows in which pockets are sought, relative to their width."""
 MAX_CHANCE_FRACTION = 0.01
 """Of the core, that may be free ferrite at the window size at which pockets are sought."""
 
@@ -57,20 +59,26 @@ class Rim:
         pearlite, valid = (
             mask.astype(np.float32) for mask in self.align_cells(columns, pitch * (0.5 + np.arange(row_count)))
         )
-        for side in (round(6 * 1.25**step) for step in range(24)):
-            size = side, max(1, round(side * pitch / self.grid.column_pitch_px))
-            seen = cv2.blur(valid, size)
-            is_free = (cv2.blur(pearlite, size) < MAX_POCKET_SHARE * core_share * seen) & (seen > 0.9)
-            if is_free[:, 2 * row_count // 3 :].mean() <= MAX_CHANCE_FRACTION:
-                break
-        parts = cv2.connectedComponents(is_free.view(np.uint8), connectivity=4)[1]
-        is_pocket = is_free & np.isin(parts, parts[:, : side // 2 + 1])
-        if not (rows := np.flatnonzero(is_pocket.any(0))).size:
-            return None
-        # The window leaves the pocket a little before its centre does.
-        depth_px = pitch * min(rows[-1] + 1 + (0.5 - MAX_POCKET_SHARE) * side, row_count)
-        tip = np.flatnonzero(is_pocket[:, rows[-1]])
-        return (int(columns[tip[len(tip) // 2]]), depth_px) if depth_px > min_depth_px + 2 * pitch * side else None
+        found = []
+        for aspect in POCKET_ASPECTS:
+            for width in 6 * 1.25 ** np.arange(24):
+                length = round(aspect * width)
+                size = length, max(1, round(width * pitch / self.grid.column_pitch_px))
+                seen = cv2.blur(valid, size)
+                is_free = (cv2.blur(pearlite, size) < MAX_POCKET_SHARE * core_share * seen) & (seen > 0.9)
+                if is_free[:, 2 * row_count // 3 :].mean() <= MAX_CHANCE_FRACTION:
+                    break
+            parts = cv2.connectedComponents(is_free.view(np.uint8), connectivity=4)[1]
+            is_pocket = is_free & np.isin(parts, parts[:, : length // 2 + 1])
+            if (rows := np.flatnonzero(is_pocket.any(0))).size:
+                # The window leaves the pocket a little before its centre does.
+                depth_px = pitch * min(rows[-1] + 1 + (0.5 - MAX_POCKET_SHARE) * length, row_count)
+                tip = np.flatnonzero(is_pocket[:, rows[-1]])
+                if depth_px > min_depth_px + pitch * (length + width):
+                    found.append((int(columns[tip[len(tip) // 2]]), depth_px))
+        # A square window places the tip best, unless the pocket is too narrow for it.
+        deepest = max((depth for _, depth in found), default=0)
+        return next((pocket for pocket in found if pocket[1] > 0.85 * deepest), None)
 
 
 def find_surfaces(image: Micrograph) -> tuple[list[Section], int]:
