@@ -94,6 +94,7 @@ def _apply_edits(
 TOOLS = (
     Tool("add", "Add indent", "line", "Drag along a diagonal, from tip to tip.", partial(_apply_edits, _add_indent)),
     Tool("move-handle", "Move tip", "line", "Drag a tip to where it lies.", partial(_apply_edits, _move_tip)),
+    Tool("erase", "Delete indent", "click", "The list's delete button.", partial(_apply_edits, _delete_indent)),
     Tool("delete", "Delete indent", "click", "Click an indent to leave it out.", partial(_apply_edits, _delete_indent)),
     Tool(
         "surface",

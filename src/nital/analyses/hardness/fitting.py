@@ -17,8 +17,8 @@ _SIDE_PASSES = {
 }
 _MIN_STEP_PX = 0.35
 _RAY_COUNT = 96
-# A blurred straight edge is at half height 0.674 sigma from where a wedge's two edges would give it.
-_HALF_HEIGHT_SIGMAS = {"vickers": 0.77, "knoop": 0.674 * KNOOP_RATIO}
+# Under Gaussian blur, a sharp tip lies this multiple of its fade from 50% to 20% contrast beyond the 20% point.
+_FADE_MULTIPLES = {"vickers": -0.2, "knoop": 0.6}
 
 
 def fit_outlines(pyramid: Pyramid, rough: Indent) -> list[Indent]:
@@ -116,19 +116,22 @@ def refine_tips(pyramid: Pyramid, indent: Indent) -> Indent:
 
 
 def _shorten_tips(level: np.ndarray, indent: Indent, sigma: float) -> np.ndarray:
-    """A tip that fades sooner than a sharp one would under the blur `sigma` moves in by the difference."""
+    """A blunt tip fades out before its edges meet, and moves in to where it does. `sigma` is the blur."""
     tips, is_knoop = indent.tips.copy(), indent.shape == "knoop"
-    slope, expected = 1 / KNOOP_RATIO if is_knoop else 1, _HALF_HEIGHT_SIGMAS[indent.shape] * sigma
+    slope = 1 / KNOOP_RATIO if is_knoop else 1
     for index in range(0, 4, 2 if is_knoop else 1):
         if min(indent.polarities[index - 1], indent.polarities[index]) < 0:
             continue
         radius = float(np.hypot(*(axis := indent.tips[index] - indent.centre)))
-        along = np.arange(-min(radius / 2, 6 * sigma + (0.3 * radius if is_knoop else 4)), 2, 0.25)
+        along = np.arange(-min(radius / 2, 6 * sigma + (0.3 * radius if is_knoop else 4)), 2 + sigma, 0.25)
         across = np.linspace(-1, 1, 41) * (5 * sigma + slope * -along[0])
         strip = sample_strip(level, indent.centre, indent.tips[index], 0.0, 1 + along / radius, across)
         distances = (np.abs(across) + slope * along[:, None]) / np.hypot(1, slope)
         darkest = np.where(distances < 2 * sigma, strip, np.inf).min(axis=1)
-        is_dark = darkest < (darkest.min() + np.median(strip[distances > 2 * sigma])) / 2
-        if is_dark.any():
-            tips[index] += axis / radius * min(0, along[is_dark][-1] + 0.125 + expected)
+        background = np.median(strip[distances > 2 * sigma])
+        contrasts = (background - darkest) / max(background - darkest.min(), 1)
+        half = len(along) - 1 - int((contrasts[::-1] >= 0.5).argmax())
+        if (is_faded := contrasts[half:] < 0.2).any():
+            fade = is_faded.argmax() * 0.25
+            tips[index] += axis / radius * min(0, along[half] + (1 + _FADE_MULTIPLES[indent.shape]) * fade)
     return tips
