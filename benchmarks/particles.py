@@ -1,17 +1,14 @@
-"""Cast iron, porosity and inclusions against a scikit-image script, on simulated and on real images.
+"""Cast iron, porosity and inclusions against a scikit-image script, on simulated images.
 
 python benchmarks/particles.py [accuracy] [cameras] [etched] [speed] [memory] [--megapixels N ...]
-python benchmarks/particles.py real stability --data DIRECTORY
 """
 
 import argparse
-import json
 import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from itertools import product
 from pathlib import Path
 
@@ -23,8 +20,6 @@ from skimage import filters, measure
 import nital
 from nital.analyses.inclusions.severity import compute_continuous_severity
 from nital.runs.api import run_analysis
-from nital.runs.corrections import Correction
-from nital.runs.fields import Adjustment
 from nital.simulate.camera import vary_camera
 from nital.simulate.particles import simulate_inclusions, simulate_iron, simulate_porosity
 
@@ -35,28 +30,7 @@ CONDITIONS = {
     "uneven light and mount": {"unevenness": 0.2, "mount_share": 0.15},
 }
 KEYS = {"iron": ["graphite_percent", "nodules_per_mm2"], "porosity": ["porosity_percent"], "inclusions": list("ACD")}
-VARIATIONS = "mirror", "turn", "gamma 0.7", "gamma 1.4", "size 0.7", "size 2", "JPEG 70"
 SEEDS = range(7000, 7020)
-PORE_CLICKS = {
-    "pores/archaeological-section-in-mount.jpg": {
-        "pore": [(512, 196), (495, 272), (210, 459), (334, 711), (397, 590)],
-        "metal": [(612, 382), (478, 650), (286, 516), (430, 362), (649, 631)],
-        "mount": [(113, 114), (879, 190), (899, 669)],
-    },
-    "pores/foam-coarse.jpg": {
-        "pore": [(1426, 358), (570, 427), (1344, 1548), (2017, 1120), (1161, 937)],
-        "metal": [(1059, 366), (1711, 488), (815, 896), (1752, 1548), (1915, 814)],
-    },
-    "pores/foam-connected.jpg": {
-        "pore": [(912, 284), (2392, 1445), (84, 1261), (1769, 1076), (488, 1221)],
-        "metal": [(882, 822), (2218, 947), (2068, 1056), (947, 947), (573, 1271)],
-    },
-    "pores/sintered-sem.jpg": {
-        "pore": [(733, 276), (436, 453), (943, 379), (263, 514), (338, 189)],
-        "metal": [(65, 164), (560, 280), (923, 247), (197, 478), (791, 428)],
-    },
-}
-"""Model-labelled."""
 ETCHED_KEYS = "graphite_percent", "pearlite_percent"
 
 
@@ -127,74 +101,6 @@ def compare_cameras() -> None:
         )
 
 
-def list_real_cases(data: Path) -> list[dict]:
-    cases = json.loads((data / "real/cases.json").read_text(encoding="utf-8"))
-    return [case for case in cases if case.get("analysis") in ("iron", "porosity")]
-
-
-def compare_real_images(data: Path) -> None:
-    print("Real images: the reference, then automatic, from clicks, and by the script")
-    for case in list_real_cases(data):
-        kind, path, clicks = (
-            case["analysis"],
-            data / "real" / case["file"],
-            PORE_CLICKS.get(case["file"], case.get("clicks")),
-        )
-        corrections = tuple(
-            Correction(tool="teach", points=tuple(map(tuple, points)), value=role)
-            for role, points in (clicks or {}).items()
-        )
-        fields = [
-            run_analysis(
-                kind, path, pixel_size_um=1, adjustments=lambda _, own=own: Adjustment(corrections=own)
-            ).images[0]
-            for own in [(), corrections][: 1 + bool(clicks)]
-        ]
-        image, key = nital.read_micrograph(path), KEYS[kind][0]
-        script = run_script(kind, image.to_grey8()[: image.shape[0] - image.info_bar_rows])[key]
-        values = [case["expected"].values(), *([getattr(field, one) for one in case["expected"]] for field in fields)]
-        columns = (" ".join(f"{one:.1f}" if isinstance(one, float) else str(one) for one in own) for own in values)
-        print(f"{path.name:36}", *(f"{one:22}" for one in columns), f"script {script:.1f}", flush=True)
-
-
-def vary_image(pixels: np.ndarray, name: str) -> tuple[np.ndarray, float]:
-    """The uint8 picture under one of `VARIATIONS`, and its zoom."""
-    kind, _, number = name.partition(" ")
-    if kind == "size":
-        interpolation = cv2.INTER_AREA if float(number) < 1 else cv2.INTER_CUBIC
-        return cv2.resize(pixels, None, fx=float(number), fy=float(number), interpolation=interpolation), float(number)
-    if kind == "gamma":
-        return np.rint(255 * (pixels / 255) ** float(number)).astype(np.uint8), 1
-    if kind == "JPEG":
-        return cv2.imdecode(cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(number)])[1], -1), 1
-    return np.ascontiguousarray(pixels[:, ::-1] if kind == "mirror" else np.rot90(pixels)), 1
-
-
-def measure_stability(data: Path) -> None:
-    print(
-        "Real images that get a result: whether each variation's form, fractions and nodularity stay in its intervals"
-    )
-    counts, keys = Counter(), ("graphite_percent", "nodularity_percent", "pearlite_percent", "porosity_percent")
-    for case in list_real_cases(data):
-        image = nital.read_micrograph(data / "real" / case["file"], nital.ReadOptions(pixel_size_um=1))
-        if (expected := run_analysis(case["analysis"], image).images[0]).cause:
-            continue
-        for name in VARIATIONS:
-            (pixels, zoom), (valid, _) = (
-                vary_image(one, name) for one in (image.to_uint8(), image.get_valid_mask() * np.uint8(255))
-            )
-            copy = nital.Micrograph(pixels, pixel_size_um=1 / zoom, valid=valid > 127)
-            field = run_analysis(case["analysis"], copy).images[0]
-            intervals = {key: one.interval for key, one in expected.estimates.items() if key in keys and one.interval}
-            values = {key: getattr(field, key) for key in intervals if getattr(field, key) is not None}
-            is_within = all(intervals[key][0] - 1e-9 <= one <= intervals[key][1] + 1e-9 for key, one in values.items())
-            is_within &= getattr(field, "graphite_form", None) == getattr(expected, "graphite_form", None)
-            counts[outcome := "refused" if field.cause else "within" if is_within else "outside"] += 1
-            if outcome != "within":
-                print(f"{case['file']}: {name}: {outcome} {values or ''}", flush=True)
-    print(dict(counts))
-
-
 def measure_etched_iron() -> None:
     print("Etched iron by form and pearlite, 4 images each: how many get numbers and the right form; largest errors")
     for form, pearlite_percent in product(("spheroidal", "vermicular", "flake"), (0, 30, 70, 90, 100)):
@@ -253,7 +159,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["accuracy", "etched", "speed"])
     parser.add_argument("--megapixels", nargs="+", type=int, default=[150, 1000])
-    parser.add_argument("--data", type=Path, help="The directory of real micrographs.")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
@@ -262,8 +167,6 @@ if __name__ == "__main__":
         parts = {
             "accuracy": compare_accuracy,
             "cameras": compare_cameras,
-            "real": lambda: compare_real_images(arguments.data),
-            "stability": lambda: measure_stability(arguments.data),
             "etched": measure_etched_iron,
             "speed": compare_speed,
             "memory": lambda: measure_memory(arguments.megapixels),

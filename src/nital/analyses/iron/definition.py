@@ -263,7 +263,8 @@ def _may_be_pearlite(image: Micrograph, specimen: Micrograph) -> bool:
     if not (is_mount := grid.valid & ~is_specimen).any() or not is_specimen.any():
         return False
     graphite, metal = np.percentile(grid.grey[is_specimen], [2, 90])
-    return bool(np.percentile(grid.grey[is_mount], 80) > graphite + 0.12 * (metal - graphite))
+    low, high = np.percentile(grid.grey[is_mount], [10, 85])
+    return bool(high - min(low, graphite) > 0.12 * (metal - graphite))
 
 
 def _read_phases(labels: Labels, matrix: Labels, counted: Labels, window: Window) -> np.ndarray:

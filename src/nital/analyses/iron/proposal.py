@@ -5,12 +5,12 @@ shows such shapes. That level separates graphite from pearlite, or, where the tw
 """
 
 from dataclasses import dataclass, replace
-from itertools import product
 
 import cv2
 import numpy as np
 
 from nital.analyses.iron.forms import FLAKE, SPHEROIDAL, classify_graphite
+from nital.analyses.iron.shapes import MAX_GRAPHITE_TONE, PLAIN_SCORE, VIEW_PX, Shapes, find_shapes
 from nital.errors import NotMeasurableError
 from nital.image.masks import dilate_mask, erode_mask, open_mask
 from nital.image.tiles import Window
@@ -32,33 +32,11 @@ from nital.segmentation.structure import classes
 GRAPHITE, MATRIX = 1, 2
 FERRITE, PEARLITE = MATRIX, 3
 NO_GRAPHITE = "No graphite was found: nothing dark in the image has the shape of nodules, worms or flakes."
-PLAIN_SCORE = 2
-"""Above this, nodules are beyond doubt."""
-
-_VIEW_PX = 1000
-_MAX_GRAPHITE_TONE = 0.5  # of the matrix's brightness
-_MIN_NODULE_SHARE = 0.03  # of the area. Chance shapes in other materials cover up to 2%.
-_MIN_COHERENCE = 0.48  # of the edges of bands. It is about 0.35 for a random texture.
 _MAX_GRAPHITE_SHARE = 0.25
 _MIN_PEARLITE_SHARE = 0.015
 _MIN_EVEN_SHARE = 0.65
 _MAX_FERRITE_ROUGHNESS = 0.025  # of its brightness
 _MAX_UNCERTAIN_SHARE = 0.25  # of the matrix, near the grey level between ferrite and pearlite
-
-
-@dataclass(frozen=True)
-class _Shapes:
-    """The pixels darker than `level` after a median filter of `median_px`, and how much they resemble graphite.
-
-    `score` is 1 or more for graphite. `tone` is their grey level, and `size_px` a nodule's diameter or a band's width.
-    """
-
-    score: float
-    is_nodular: bool
-    level: float
-    median_px: int
-    tone: float
-    size_px: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +48,7 @@ class IronPlan:
     """
 
     surface: Surface
-    shapes: _Shapes | None = None
+    shapes: Shapes | None = None
     is_by_shape: bool = False
     ferrite_level: float | None = None
     is_undivided: bool = False
@@ -99,7 +77,7 @@ class IronPlan:
     def mark_graphite(self, window: Window) -> np.ndarray:
         relative = self.surface.read_relative(window)
         if self.shapes is None:
-            dark_level = min(self.surface.brightness.dark_level, _MAX_GRAPHITE_TONE)
+            dark_level = min(self.surface.brightness.dark_level, MAX_GRAPHITE_TONE)
             core_level = max(0.66, dark_level + 0.55 * (1 - dark_level))
             rule = ScratchRule(max(200, 0.35 * min(*self.surface.image.shape, 2048)), min_aspect_ratio=70)
             mask = fill_particle_holes(mark_dark_pixels(self.surface, window, core_level, rule))
@@ -129,13 +107,13 @@ def plan_iron(surface: Surface, is_etched: bool | None, min_score: float = 1) ->
     surface.check_exposure()
     if is_etched is False:
         return IronPlan(surface)
-    polished, (window, *_) = IronPlan(surface), surface.choose_sample_windows(2 * _VIEW_PX)
+    polished, (window, *_) = IronPlan(surface), surface.choose_sample_windows(2 * VIEW_PX)
     # Lamellae pass for noise, and smoothing them away would widen thin flakes.
     smoothing_px = min(surface.brightness.smoothing_px, 0.6)
     if smoothing_px != surface.brightness.smoothing_px:
         surface = replace(surface, brightness=replace(surface.brightness, smoothing_px=smoothing_px))
     relative, valid = surface.read_relative(window), surface.image.read_window(window).get_valid_mask()
-    if (shapes := _find_shapes(relative, valid)) is None:
+    if (shapes := find_shapes(relative, valid)) is None:
         raise NotMeasurableError(NO_GRAPHITE)
     grid, contrast = surface.brightness.read_grid(surface.grid) * METAL, METAL - shapes.tone
     is_grey = surface.grid.valid & (grid > shapes.tone + 0.2 * contrast) & (grid < METAL - 0.35 * contrast)
@@ -172,66 +150,6 @@ def plan_iron(surface: Surface, is_etched: bool | None, min_score: float = 1) ->
     if ferrite_level is None or is_etched or has_boundaries or np.mean(tones < ferrite_level) > 2 * _MIN_PEARLITE_SHARE:
         return replace(plan, ferrite_level=ferrite_level, is_undivided=ferrite_level is None)
     return plan  # unetched, with some stains
-
-
-def _find_shapes(relative: np.ndarray, valid: np.ndarray) -> _Shapes | None:
-    """The most graphite-like of several thresholds; None if none is dark enough."""
-    zoom = min(1, _VIEW_PX / np.sqrt(relative.size))
-    view = cv2.resize(relative, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    valid = cv2.resize(valid.view(np.uint8), view.shape[::-1], interpolation=cv2.INTER_NEAREST).view(bool)
-    smoothed, found = {size: cv2.medianBlur(view, size) for size in (5, 1)}, []
-    # The last is for ferrite that is only a thin ring about each nodule.
-    for size, (share, percentile) in product(smoothed, [(0.5, 85), (0.3, 85), (0.5, 99)]):
-        smooth = smoothed[size]
-        low, high = np.percentile(smooth[::3, ::3][valid[::3, ::3]], [0.3, percentile])
-        mask = (smooth < (level := low + share * (high - low))).view(np.uint8)
-        if not mask.any() or (percentile > 85 and mask.mean() < 0.5):
-            continue
-        labels = cv2.connectedComponents(fill_particle_holes(mask).view(np.uint8))[1]
-        numbers, regions = measure_particles(labels)
-        is_nodule = mark_nodules(regions) & (regions.diameter_px > 7)
-        is_nodule[is_nodule] = regions[is_nodule].solidity > 0.86
-        nodules, median_px = regions[is_nodule], int(size / zoom) | 1
-        if len(nodules):
-            in_nodule = (
-                np.bincount(numbers[is_nodule], minlength=numbers.max() + 1).astype(bool).take(labels.astype(int))
-            )
-            scores = np.minimum(nodules.area_px / valid.sum() / _MIN_NODULE_SHARE, 1 / 4)
-            tone = float(np.median(smooth[in_nodule]))
-            size_px = float(np.average(nodules.diameter_px, weights=scores)) / zoom
-            if tone < _MAX_GRAPHITE_TONE * high:
-                found.append(_Shapes(scores.sum(), True, level, max(median_px, 3), tone, size_px))
-        if found and found[-1].score > PLAIN_SCORE:
-            break
-        if percentile > 85:
-            continue
-        width_px = float(np.average(2 * regions.area_px / regions.perimeter_px, weights=regions.area_px))
-        tone = float(np.percentile(smooth[mask.view(bool)], 25))
-        if tone < _MAX_GRAPHITE_TONE * np.median(smooth[::3, ::3][mask[::3, ::3] == 0]) and 0.025 < mask.mean() < 0.35:
-            score = _measure_coherence(smooth, mask.view(bool), width_px) / _MIN_COHERENCE
-            score -= np.interp(width_px, [1.2, 1.8, 4, 6], [1, 0.15, 0.15, 0])  # any fine line is fairly straight
-            found.append(
-                _Shapes(score, False, level, min(median_px, int(width_px / zoom / 1.5) | 1), tone, width_px / zoom)
-            )
-    return max(found, key=lambda one: one.score, default=None)
-
-
-def _measure_coherence(grey: np.ndarray, mask: np.ndarray, width_px: float) -> float:
-    """How parallel the edges about `mask` are, from 0 to 1, less a part for banding over the whole field."""
-    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.7)
-    x, y = cv2.Sobel(smooth, cv2.CV_32F, 1, 0), cv2.Sobel(smooth, cv2.CV_32F, 0, 1)
-    step = max(1, int(width_px / 2))
-    tensor = cv2.resize(
-        cv2.merge([x * x - y * y, 2 * x * y, x * x + y * y]),
-        None,
-        fx=1 / step,
-        fy=1 / step,
-        interpolation=cv2.INTER_AREA,
-    )
-    weights = cv2.resize(mask.astype(np.float32), tensor.shape[1::-1], interpolation=cv2.INTER_AREA)
-    local, total = cv2.GaussianBlur(tensor, (0, 0), max(width_px, 2.5) / step), tensor.sum((0, 1))
-    coherence = np.average(np.hypot(local[..., 0], local[..., 1]) / (local[..., 2] + 1e-3), weights=weights)
-    return float(coherence - 0.4 * np.hypot(*total[:2]) / total[2])
 
 
 def _has_even_metal(relative: np.ndarray, valid: np.ndarray) -> bool:
@@ -290,7 +208,7 @@ def _select_nodules(is_dark: np.ndarray, is_graphite: np.ndarray, size_px: float
     return is_nodule.take(labels)
 
 
-def _select_islands(smooth: np.ndarray, shapes: _Shapes) -> np.ndarray:
+def _select_islands(smooth: np.ndarray, shapes: Shapes) -> np.ndarray:
     """The dark parts that are about as small as nodules, and round or enclosed by ferrite. Pearlite is the rest."""
     labels = _label_lobes(smooth < shapes.level, shapes.size_px)
     numbers, regions = measure_particles(labels)
