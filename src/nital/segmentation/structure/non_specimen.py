@@ -335,7 +335,7 @@ def _is_confirmed(
     """Bright resin looks the same as polished metal beside a coating, so it counts only beside etched grains."""
     grey, corner_count = thumbnail.to_grey8(), np.count_nonzero(area[_CORNERS])
     if probability[area].mean() > _MIN_MOUNT_PROBABILITY:
-        return is_dark_or_empty or corner_count > 2 or _has_grains(thumbnail, is_specimen)
+        return bool(is_dark_or_empty or corner_count > 2 or _has_grains(thumbnail, is_specimen))
     return bool(
         corner_count > 1
         and grey[area].mean() > grey[is_specimen].mean()
