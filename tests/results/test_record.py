@@ -81,6 +81,21 @@ def test_overwrite_with_another_recipe_archives_the_earlier_analyses(before, aft
     assert set(list_verdicts("out/earlier/1")) == {"pass"}
 
 
+def test_overwrite_leaves_a_separate_run_in_a_subdirectory():
+    nital.measure_grains(SQUARES, "out/measure-grains")
+    run_analyses(PASSED, overwrite=True)
+    assert Path("out/measure-grains/results.json").exists() and list_verdicts() == ["pass"]
+
+
+def test_dropped_analysis_of_release_0_2_is_not_certified():
+    shutil.copytree(Path(__file__).with_name("release-0.2"), "out/measure-grains")
+    run_analyses(PASSED)
+    with pytest.raises(NitalError, match="may be outdated"):
+        list_verdicts()
+    run_analyses(PASSED, overwrite=True)
+    assert list_verdicts() == ["pass"] and list_verdicts("out/earlier/1") == ["fail"]
+
+
 def change_verdicts(values):
     values["specimens"][0]["verdict"] = values["specimens"][0]["limits"][0]["verdict"] = "pass"
 

@@ -1,4 +1,4 @@
-"""Results and recipes that release 0.1.0 wrote."""
+"""Results and recipes that earlier releases wrote."""
 
 import json
 import tomllib
@@ -36,3 +36,11 @@ def test_stored_recipe_does_not_pass_on_its_specimen_and_signatures(caplog):
     result = nital.run_recipe(FIXTURES / "grains/recipe.toml", np.arange(1, 65).reshape(8, 8).repeat(9, 0).repeat(9, 1))
     assert result.specimens[0].specimen == "specimen" and result.recipe["sample"] == {"etchant": "2% nital"}
     assert "--specimen, --operator, --approver" in caplog.text
+
+
+def test_results_of_release_0_2_open_whole_and_are_certified_with_a_note(tmp_path, caplog):
+    directory = FIXTURES.with_name("release-0.2")
+    stored = json.loads((directory / "results.json").read_bytes())
+    assert_contains(nital.RunResult.load(directory).model_dump(mode="json"), stored)
+    assert nital.write_certificate(directory, tmp_path / "c.pdf", decision_rule="simple") == "fail"
+    assert "judged by nital 0.2.0" in caplog.text

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from nital.errors import NitalError
 from nital.io.atomic import write_text
-from nital.results.record import CHECKPOINT_DIRECTORY, RESULTS_FILE, load_verified
+from nital.results.record import CHECKPOINT_DIRECTORY, RECORD_FILE, RESULTS_FILE, load_verified
 from nital.results.schema import RunResult
 from nital.settings import Record
 
@@ -35,10 +35,12 @@ def write_manifest(directory: Path, manifest: Manifest) -> None:
     write_text(directory / MANIFEST_FILE, manifest.model_dump_json())
 
 
-def list_member_runs(directory: Path) -> list[Path]:
-    """The subdirectories that hold a run under the name that a recipe of several analyses would give it."""
+def list_unrecorded_members(directory: Path) -> list[Path]:
+    """The subdirectories that a recipe of release 0.2, which wrote no manifest, may have written."""
     members = []
     for path in sorted(directory.glob(f"[!.]*/{RESULTS_FILE}")):
+        if (path.parent / RECORD_FILE).exists():
+            continue
         with path.open("rb") as file:
             kind = re.search(rb'"kind": *"([^"]*)"', file.read(1000))
         if kind and re.fullmatch(rb"%b(-\d+)?" % re.escape(kind[1]), path.parent.name.encode(errors="replace")):
@@ -68,7 +70,7 @@ def _find_runs(path: Path) -> list[Path]:
     if manifest:
         _check_finished(directory, manifest)
     if (directory / RESULTS_FILE).is_file():
-        if directory == path and (members := list_member_runs(directory)):
+        if directory == path and (members := list_unrecorded_members(directory)):
             raise NitalError(
                 f"{directory} holds a run of its own and others in subdirectories ({members[0].name}), of which some "
                 f"may be outdated. Name each {RESULTS_FILE} that is meant."

@@ -63,6 +63,33 @@ def _prepare_squares() -> Inputs:
     return 1 + 21 * rows + columns, {}
 
 
+def _prepare_weld() -> Inputs:
+    image = scenes.render_scene((260, 500), lambda x, y: np.array([0, 120, 200, 20])[scenes.label_bead(x, y)])
+    labels = scenes.label_bead(*np.indices(image.shape)[::-1] + 0.5).astype(np.uint8)
+    return image, {"joint": "bead", "labels": [labels]}
+
+
+def _prepare_dimensions() -> Inputs:
+    corners = [(50, 50), (110, 50), (50, 130)]
+    drawings = [
+        ("bore", "circle", corners),
+        ("triangle", "area", corners),
+        ("bevel", "angle", [(90, 0), (0, 0), (90, 90)]),
+    ]
+    return scenes.draw_indent(120), {"drawings": drawings}
+
+
+def _prepare_counts() -> Inputs:
+    from nital.analyses.counts.pattern import place_grid
+    from nital.runs.corrections import Correction
+    from nital.runs.fields import Adjustment
+
+    image = scenes.draw_ellipses([(15, 15)], 50, (6, 6))
+    scores = zip(place_grid((300, 300), 100).tolist(), ["1"] * 22 + ["0.5"] * 6 + ["0"] * 72, strict=True)
+    corrections = tuple(Correction(tool="points", points=[point], value=score) for point, score in scores)
+    return image, {"adjustments": lambda _: Adjustment(corrections=corrections)}
+
+
 _HEXAGON_G = 1 + math.log2(64516 / (30**2 * 3**0.5 / 2))
 _GRAIN_RULES = (
     "Unconfirmed: 50 grains a field, the formulas for the grains of one phase, the anisotropy index and the geometric "
@@ -145,4 +172,23 @@ CASES = [
         {"particle_count": (64, 0), "d50_um": (10, 0.3), "d50_by_area_um": (20, 0.4)},
     ),
     Case("dendrites", "Six arms 25 µm apart", lambda: (scenes.draw_dendrite(25), {}), {"arm_spacing": (25, 0.6)}),
+    Case(
+        "hardness",
+        "A Vickers indent of 120 µm at 10 kgf",
+        lambda: (scenes.draw_indent(120), {"test": "HV10"}),
+        {"hardness": (1.8544 * 10 / 0.12**2, 25)},
+    ),
+    Case(
+        "weld",
+        "A bead of half-ellipses, 200 µm wide, 40 high and 60 deep, given as a label image",
+        _prepare_weld,
+        {"width_um": (200, 2), "height_um": (40, 1), "depth_um": (60, 1), "dilution_percent": (60, 1)},
+    ),
+    Case(
+        "dimensions",
+        "A right triangle with legs of 60 and 80 µm, its circle, and an angle, given as drawings",
+        _prepare_dimensions,
+        {"bore radius_um": (50, 0.01), "triangle area_um2": (2400, 0.1), "bevel angle_deg": (45, 0.01)},
+    ),
+    Case("counts", "100 scored points: 22 inside and 6 on a boundary", _prepare_counts, {"manual_percent": (25, 0)}),
 ]

@@ -93,6 +93,22 @@ def draw_rim(start_px: float, end_px: float) -> np.ndarray:
     return render_scene((700, 1000), paint)
 
 
+def draw_indent(diagonal_px: float) -> np.ndarray:
+    """A square, turned by 16°."""
+
+    def paint(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        along, across = 0.96 * (x - 150) + 0.28 * (y - 150), 0.96 * (y - 150) - 0.28 * (x - 150)
+        return np.where(np.abs(along) + np.abs(across) < diagonal_px / 2, DARK, METAL)
+
+    return render_scene((300, 300), paint)
+
+
+def label_bead(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """1 weld, 2 parent, 3 mount: half-ellipses 200 pixels wide, 40 above the plate's face and 60 below it."""
+    is_weld = np.hypot((x - 250) / 100, (y - 100) / np.where(y < 100, 40, 60)) < 1
+    return np.select([is_weld, y > 100], [1, 2], 3)
+
+
 def draw_dendrite(pitch_px: float) -> np.ndarray:
     """A trunk with six arms, at an angle."""
 
