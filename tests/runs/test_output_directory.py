@@ -259,7 +259,7 @@ def test_no_image_is_held_once_it_is_done(pore_model, pores, tmp_path):
     for number in range(16):
         Image.fromarray(pores(number, (400, 500))).save(tmp_path / f"{number}.bmp")
     paths = sorted(tmp_path.glob("*.bmp"))
-    run_phases(paths[:2], pore_model)
+    run_phases(paths, pore_model)  # some images load a library on first use
     tracemalloc.start()
     try:
         with listening(measure):

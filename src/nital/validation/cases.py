@@ -86,7 +86,7 @@ def _prepare_counts() -> Inputs:
 
     image = scenes.draw_ellipses([(15, 15)], 50, (6, 6))
     scores = zip(place_grid((300, 300), 100).tolist(), ["1"] * 22 + ["0.5"] * 6 + ["0"] * 72, strict=True)
-    corrections = tuple(Correction(tool="points", points=[point], value=score) for point, score in scores)
+    corrections = tuple(Correction(tool="points", points=(point,), value=score) for point, score in scores)
     return image, {"adjustments": lambda _: Adjustment(corrections=corrections)}
 
 
