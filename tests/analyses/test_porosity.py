@@ -241,3 +241,12 @@ def test_key_rows_have_their_letter_and_value():
     rows = [(check.label[0], check.verdict) for check in result.specimens[0].limits]
     assert rows == [("%", "pass"), ("Ø", "fail"), ("H", "inconclusive")] and "%5/D0.8/H0" in result.standard
     assert result.specimens[0].limits[1].value == approx(1, rel=0.02)
+
+
+@pytest.mark.parametrize(("mounted_count", "verdict"), [(1, "inconclusive"), (4, "pass")])
+def test_dark_edge_in_few_fields_may_be_a_crack(mounted_count, verdict):
+    scenes = [Scene(300, 240).add_ellipse(100 + 30 * index, 160, 8 + index) for index in range(4)]
+    for scene in scenes[:mounted_count]:
+        scene.grey[:50] = 25
+    specimen = run_porosity([one.render(1, 3, seed=seed) for seed, one in enumerate(scenes)], key="D0.1").specimens[0]
+    assert specimen.verdict == verdict

@@ -45,9 +45,11 @@ from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap, Marks
 from nital.segmentation.particles.brightness import sample_pixel_grid
 from nital.segmentation.particles.segmenter import Surface, survey_surface
 from nital.segmentation.phase_model import PhaseModel
+from nital.segmentation.structure.non_specimen import MOUNT_NOTE
 from nital.segmentation.surface.mapped import trace_mapped_sections
 from nital.segmentation.surface.marked import trace_marked_sections
 from nital.segmentation.surface.section import draw_sections
+from nital.text import format_name_list
 
 E2109_FIELD_COUNT = 20
 _CUT_PORE = "The largest pore is cut by the edge of the field, so it may be larger than measured."
@@ -232,7 +234,15 @@ class PorosityAnalysis(ParticleAnalysis[PorosityRecipe]):
         return dict(zip(keys, estimate_thickness(readings * pixel_size_um), strict=True))
 
     def derive(self, estimates: Mapping[str, Estimate], fields: Sequence[ImageResult]) -> Mapping[str, Estimate]:
-        """Most fields cut some pore, so only the specimen's largest one rules out a pass."""
+        """The doubts that only a whole specimen shows. Most fields cut some pore, so only its largest one counts."""
+        mounted = [field for field in fields if any(MOUNT_NOTE in warning for warning in field.warnings)]
+        doubtful = [field.image for field in mounted if field.route == "automatic"]
+        if doubtful and 4 * len(mounted) <= len(fields):
+            cause = (
+                f"Few fields show mount, so what was left out of {format_name_list(doubtful)} may be a crack or a "
+                "cavity. Click its role."
+            )
+            return {key: replace(estimate, cause=cause) for key, estimate in estimates.items()}
         largest = max(fields, key=lambda field: field.largest_pore_um or 0, default=None)
         if largest is None or _CUT_PORE not in largest.warnings:
             return {}

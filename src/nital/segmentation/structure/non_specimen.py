@@ -31,6 +31,9 @@ from nital.segmentation.structure.inference import StructureLevels, compute_clas
 from nital.segmentation.structure.survey import survey_structure
 from nital.simulate.truth import NON_SPECIMEN
 
+MOUNT_NOTE = "mount or empty area"
+"""Part of the warning on each image that loses some."""
+
 _THUMBNAIL_PX = 400
 _MIN_SIDE_PX = 32
 _MIN_MOUNT_PROBABILITY = 0.35
@@ -120,7 +123,7 @@ def exclude_non_specimen(image: Micrograph, is_polished: bool = False) -> Microg
     notes = []
     if mounts:
         percent = 100 * sum(float(np.mean(mount.distance > 0)) for mount in mounts)
-        notes.append(f"mount or empty area ({percent:.0f}% of the image)")
+        notes.append(f"{MOUNT_NOTE} ({percent:.0f}% of the image)")
     if annotations:
         notes.append(f"{len(annotations)} burnt-in annotation{'s' * (len(annotations) > 1)}")
     warning = f"Excluded as not specimen: {' and '.join(notes)}. --keep-mount switches this off."
