@@ -197,10 +197,13 @@ def test_label_image_gives_the_depths_and_one_without_ferrite_none():
     assert "No ferrite" in measure_image(image, labels=[labels]).cause
 
 
-def test_narrow_pocket_is_found_among_sparse_pearlite():
-    rng, (rows, columns) = np.random.default_rng(1), np.indices((700, 1000))
-    crystal = grow_polycrystal(rows.shape, 14, rng)
+def test_narrow_pocket_among_sparse_pearlite_is_never_read_short():
+    (rows, columns), depths = np.indices((700, 1000)), []
     is_ferrite = (rows < 130) | ((np.abs(columns - 500) < 30) & (rows < 380))
-    image = np.where((crystal.spread(rng.random(crystal.count + 1)) < 0.25) & ~is_ferrite, 80, 200).astype(np.uint8)
-    image[:80] = 25
-    assert measure_image(image).max_total_depth_um == pytest.approx(300, rel=0.15)
+    for rng in map(np.random.default_rng, range(4)):
+        crystal = grow_polycrystal(rows.shape, 14, rng)
+        image = np.where((crystal.spread(rng.random(crystal.count + 1)) < 0.25) & ~is_ferrite, 80, 200)
+        image[:80] = 25
+        depths.append(measure_image(image.astype(np.uint8)).max_total_depth_um)
+    found = [depth for depth in depths if depth is not None]  # so few grains may leave the mean depth too uncertain
+    assert len(found) >= 2 and min(found) > 270

@@ -50,8 +50,8 @@ def _count_ordered_marks(cells: Sequence[np.ndarray]) -> int:
     for index, (columns, rows) in enumerate(group.T for group in cells):
         above = np.interp(columns, *cells[index - 1].T) if index else -np.inf
         below = np.interp(columns, *cells[index + 1].T) if index + 1 < len(cells) else np.inf
-        count += np.count_nonzero((above < rows) & (rows < below))
-    return int(count)
+        count += int(((above < rows) & (rows < below)).sum())
+    return count
 
 
 def _iter_outlines(image: Micrograph, groups: Sequence[np.ndarray]) -> Iterator[Outline]:
