@@ -25,7 +25,7 @@ TRAINED_KINDS = "phases", "grade"
 _UNITS = {"um": "µm", "um2": "µm²", "mm": "mm", "mm2": "mm²", "px": "px", "percent": "%", "deg": "°", "degrees": "°"}
 _READING_OPTIONS = {"keep_mount": "Also measure what looks like mount or annotation."}
 _PHASE_PRESET_LABELS = {"grains": "Grains of one phase", "counts": "Fill in the grid with"}
-_PRIMARY_OPTIONS = {("weld", "joint"), ("counts", "method"), ("counts", "blind")}
+_PRIMARY_OPTIONS = {("weld", "joint"), ("counts", "method"), ("counts", "blind"), ("hardness", "test")}
 _PHASE_METHODS = {
     "hybrid": "Texture and colour (hybrid)",
     "glcm": "Co-occurrence texture (GLCM)",

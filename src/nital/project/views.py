@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import count
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from nital.project.live import LiveField
 from nital.project.manual import describe_annotations, describe_count
 from nital.project.options import format_name, replace_option_names
 from nital.project.overlays import OVERLAY_OPACITY
+from nital.report.footer import Legend
 from nital.report.formatting import format_interval, format_value
 from nital.report.palette import EXCLUDED, INK, get_class_colour, to_css
 from nital.results.limits import get_worst_verdict
@@ -119,6 +121,7 @@ class View(Record):
     roles: Sequence[RoleSpec] = ()
     route: str | None = None
     edit_count: int = 0
+    is_refused: bool = False
     annotations: Sequence[dict[str, Any]] = ()
     template: Sequence[TemplateEntry] = ()
     count: dict[str, Any] | None = None
@@ -188,6 +191,15 @@ def describe_tools(tools: Sequence[Tool], analysis: str) -> list[ToolSpec]:
     ]
 
 
+def describe_roles(definition: AnalysisDefinition, legend: Legend) -> list[RoleSpec]:
+    """A role has the colour of its name in the overlay's legend, or else one that no other has."""
+    roles = definition.roles if isinstance(definition, RoleAnalysis) else ()
+    classes = [role.name for role in roles if role.name not in _ROLE_COLOURS]
+    known = {name: colour for name, colour in legend if name in classes} | _ROLE_COLOURS
+    unused = (colour for colour in map(get_class_colour, count()) if colour not in known.values())
+    return [RoleSpec(**asdict(role), colour=to_css(known.get(role.name) or next(unused))) for role in roles]
+
+
 def build_view(field: LiveField, result: ImageResult, measurement: Measurement, **values: Any) -> View:
     """`values` are further fields of the view, such as its `overlay`."""
     definition, rows = field.definition, build_rows(field.definition.quantities, result.estimates)
@@ -204,6 +216,7 @@ def build_view(field: LiveField, result: ImageResult, measurement: Measurement, 
     defaults: dict[str, Any] = {
         "alert": alert,
         "route": result.route,
+        "is_refused": bool(field.segmentation.cause),
         "annotations": describe_annotations(
             measurement.overlay.annotations, field.image.shape, get_origin(field.window)
         ),
@@ -211,10 +224,7 @@ def build_view(field: LiveField, result: ImageResult, measurement: Measurement, 
         "count": describe_count(definition, field.image, field.segmentation)
         if isinstance(definition, CountAnalysis)
         else None,
-        "roles": [
-            RoleSpec(**asdict(role), colour=to_css(_ROLE_COLOURS.get(role.name) or get_class_colour(index)))
-            for index, role in enumerate(definition.roles if isinstance(definition, RoleAnalysis) else ())
-        ],
+        "roles": describe_roles(definition, measurement.overlay.legend),
         "source": "final",
         "window": get_window_box(field.window),
         "rows": rows,

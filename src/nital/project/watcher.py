@@ -1,11 +1,13 @@
 """Detecting changes in a project's directory, and the files that another program is still writing."""
 
+import heapq
 import os
 import threading
 import time
 from pathlib import Path
 
 from nital.errors import NitalError
+from nital.io.discovery import iter_image_files
 from nital.io.formats.detect import count_planes, detect_format, read_plane
 from nital.project.catalog import DATA_DIRECTORY_NAME, FileStatus, read_file_status
 
@@ -14,6 +16,7 @@ SETTLE_TIME_S = 0.5
 WRITE_TIMEOUT_S = 20
 """A file that has been incomplete and unchanged for this long is listed, as unreadable."""
 
+_MAX_WRITER_COUNT = 32  # of files that other programs may be writing at once
 _MAX_LOAD = 0.1  # the share of the time that polling a large directory may take
 
 
@@ -24,11 +27,16 @@ class DirectoryWatcher:
         self._directory, self._poll_lock, self._next_poll = directory, threading.Lock(), 0.0
         self._statuses = _list_statuses(directory)
         self._pending: dict[Path, tuple[FileStatus, float]] = {}
-        self._complete = {
-            path: status
-            for path, status in self._statuses.items()
-            if time.time() - max(status.modified_ns, status.changed_ns) / 1e9 > WRITE_TIMEOUT_S or _is_decodable(path)
-        }
+        self._complete: dict[Path, FileStatus] = {}
+        self._newest_ns = _find_newest_time(self._statuses)
+        for path in iter_image_files(directory) if directory.is_dir() else ():
+            if status := read_file_status(path):
+                if time.time() - _get_time_ns(status) / 1e9 > WRITE_TIMEOUT_S or self._is_whole(path, status):
+                    self._complete[path] = status
+
+    def _is_whole(self, path: Path, status: FileStatus) -> bool:
+        """Only the newest files are decoded, so that a directory that has just been copied opens quickly."""
+        return _get_time_ns(status) < self._newest_ns or _is_decodable(path)
 
     def list_pending(self) -> list[Path]:
         """The files that `is_complete` has held back."""
@@ -49,7 +57,7 @@ class DirectoryWatcher:
             self._pending[path] = pending = status, time.monotonic()
         age_s = time.monotonic() - pending[1]
         is_moved = any(_is_renamed(other, status) for other in list(self._complete.values()))
-        if not is_moved and (age_s < SETTLE_TIME_S or (age_s < WRITE_TIMEOUT_S and not _is_decodable(path))):
+        if not is_moved and (age_s < SETTLE_TIME_S or (age_s < WRITE_TIMEOUT_S and not self._is_whole(path, status))):
             return False
         self._complete[path] = status
         self._pending.pop(path, None)
@@ -62,10 +70,21 @@ class DirectoryWatcher:
         try:
             start, previous = time.monotonic(), self._statuses
             self._statuses = _list_statuses(self._directory)
+            self._newest_ns = _find_newest_time(self._statuses)
             self._next_poll = start + (time.monotonic() - start) / _MAX_LOAD
             return self._statuses != previous or any(map(self.is_complete, self.list_pending()))
         finally:
             self._poll_lock.release()
+
+
+def _get_time_ns(status: FileStatus) -> int:
+    return max(status.modified_ns, status.changed_ns)
+
+
+def _find_newest_time(statuses: dict[Path, FileStatus]) -> int:
+    """The time from which on a file is among the newest."""
+    times = heapq.nlargest(_MAX_WRITER_COUNT, map(_get_time_ns, statuses.values()))
+    return times[-1] if len(times) == _MAX_WRITER_COUNT else 0
 
 
 def _is_renamed(known: FileStatus, status: FileStatus) -> bool:

@@ -144,13 +144,13 @@ def _format_label(drawing: Drawing, pixel_size_um: float | None) -> str:
         return "" if drawing.name == KINDS["arrow"].label else drawing.name
     value, (unit, _, exponent) = convert_value(drawing, pixel_size_um or 1) or 0, UNITS[measure]
     if measure == "angle":
-        return f"{drawing.name} {value:.1f}°"
+        return f"{drawing.name}: {value:.1f}°"
     if not pixel_size_um:
         unit = unit.replace("µm", "px")
     elif value >= 1000**exponent:
         value, unit = value / 1000**exponent, unit.replace("µm", "mm")
     digits = format_cell(round(value, 1) if value < 100 and (pixel_size_um or 1) > 0.1 and "mm" not in unit else value)
-    return f"{drawing.name} {'Ø ' * (measure == 'diameter')}{digits} {unit}"
+    return f"{drawing.name}: {'Ø ' * (measure == 'diameter')}{digits} {unit}"
 
 
 def _add_ticks(ends: np.ndarray, tick_px: float) -> list[np.ndarray]:

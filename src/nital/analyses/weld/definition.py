@@ -10,7 +10,7 @@ from pydantic import Field
 
 from nital.analyses.dimensions.editing import DRAWING_TOOLS, ERASE, MOVE, apply_edits
 from nital.analyses.dimensions.readings import annotate_drawing, build_drawing_table, estimate_drawings, list_variants
-from nital.analyses.weld.fusion_zone import PARENT, WELD, classify_weld, sample_marks
+from nital.analyses.weld.fusion_zone import GRID_SIDE_PX, PARENT, WELD, classify_weld, sample_marks
 from nital.analyses.weld.joints import DIMENSIONS, MEASURERS, THICKNESS, Joint, WeldGeometry
 from nital.analyses.weld.section import Section
 from nital.errors import NotMeasurableError
@@ -31,7 +31,7 @@ from nital.segmentation.class_map import MOUNT, ClassMap, Marks
 from nital.segmentation.phase_model import PhaseModel
 
 OUTLINE_ERROR = 0.05
-"""The method's half-width, as a share of a dimension that was found from clicks."""
+"""The method's half-width, as a share of a dimension that was found from clicks. One cell of the grid adds to it."""
 NO_CLICKS = "A weld is outlined from a few clicks on weld metal, parent metal and mount."
 CUT_ZONE = "The fusion zone reaches the frame or an excluded area, so part of it was not seen."
 UNCHECKED = "The fusion zone was outlined by a model. Click on this section to confirm it."
@@ -138,9 +138,12 @@ class WeldAnalysis(RoleAnalysis[WeldRecipe]):
             values = {"dilution_percent": 100 * weld.geometry.dilution} | ({"area_um2": area_um2} if area_um2 else {})
             estimates |= {key: Estimate(value=value, interval=(value, value)) for key, value in values.items()}
         if segmentation.route != "labels":
+            cell_um = max(1, max(image.shape) / GRID_SIDE_PX) * (image.pixel_size_um or 0)
             own = {_get_key(one.name) for one in drawings if one not in found}
             estimates |= {
-                key: replace(one, systematic=OUTLINE_ERROR * (one.number or 0))
+                key: replace(
+                    one, systematic=math.hypot(OUTLINE_ERROR * (one.number or 0), cell_um * key.endswith("_um"))
+                )
                 for key, one in estimates.items()
                 if key.removeprefix("min_").removeprefix("max_") not in own
             }

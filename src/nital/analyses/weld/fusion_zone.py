@@ -18,7 +18,7 @@ from nital.segmentation.class_map import IGNORE, MOUNT, ClassMap, Marks
 WELD, PARENT = "weld", "parent"
 ROLES = WELD, PARENT, MOUNT
 
-_FINE_SIDE_PX, _GRID_SIDE_PX = 1200, 400
+_FINE_SIDE_PX, GRID_SIDE_PX = 1200, 400
 _SAMPLE_RADIUS, _CERTAIN_RADIUS = 6, 1  # in cells, around a click
 _CERTAIN_EVIDENCE = 1000
 _PROBABILITY_FLOOR = 0.05
@@ -36,7 +36,7 @@ def classify_weld(image: Micrograph, marks: Marks) -> ClassMap:
     step = max(1, max(image.shape) // (4 * _FINE_SIDE_PX))
     part = image.read_window(np.s_[::step, ::step])
     fine = cv2.cvtColor(_shrink(to_rgb(part.to_uint8()), _FINE_SIDE_PX).astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
-    colours = _shrink(fine, _GRID_SIDE_PX)
+    colours = _shrink(fine, GRID_SIDE_PX)
     valid = _resize(part.get_valid_mask().astype(np.float32), colours.shape) > 0.5
     cells = ((marks.points + 0.5) * np.divide(valid.shape, image.shape)[::-1]).astype(int)
     weld_seeds, parent_seeds, mount_seeds = (
@@ -57,7 +57,7 @@ def classify_weld(image: Micrograph, marks: Marks) -> ClassMap:
 
 def sample_marks(class_map: ClassMap) -> Marks:
     """A few points of each role, far apart and deep within its area."""
-    step, rows = max(1, max(class_map.labels.shape) // _GRID_SIDE_PX), []
+    step, rows = max(1, max(class_map.labels.shape) // GRID_SIDE_PX), []
     labels = ClassMap(np.asarray(class_map.labels[::step, ::step]), class_map.roles)
     for index, role in enumerate(ROLES):
         depth = _measure_distance(~np.pad(cv2.medianBlur(labels.select(role).view(np.uint8), 9).view(bool), 1))

@@ -3,7 +3,7 @@
 /** @import {Edit, Point, Tool, ToolSpec} from "./types.js" */
 import { getErrorMessage, request } from "./api.js";
 import { createCountingTool, isCountingTool } from "./counting.js";
-import { createDrawingTool, getCurrentEntry, HANDLE_TOOLS } from "./drawings.js";
+import { createDrawingTool, getCurrentEntry, HANDLE_TOOLS, listDrawings } from "./drawings.js";
 import { showToast } from "./dom.js";
 import { addEdit } from "./outbox.js";
 import { openScaleDialog } from "./scale.js";
@@ -197,8 +197,11 @@ function createTeachTool(spec) {
 
 /** The chosen one of a tool's choices. @param {Tool | ToolSpec} tool */
 export function getToolValue({ choices = [] }) {
-  return choices.find((choice) => choice === state.toolValue) ?? choices[0] ?? null;
+  return choices.find((choice) => choice === state.toolValue) ?? (isCount(choices) ? null : (choices[0] ?? null));
 }
+
+/** A count, such as of dendrite arms, is made by nital unless one is chosen. @param {string[]} choices */
+export const isCount = (choices) => choices.every((choice) => /^\d+$/.test(choice));
 
 /** A tool that the analysis's definition declares. @param {ToolSpec} spec @param {string} key @returns {Tool} */
 function createCorrectionTool(spec, key) {
@@ -218,7 +221,8 @@ function createCorrectionTool(spec, key) {
 /** @returns {Tool[]} the open analysis's own tools, then the common ones */
 export function getAvailableTools() {
   const tools = getChosenModel(state.analysis) ? [] : [...(TRAINING_TOOLS[state.analysis] ?? [])];
-  for (const spec of state.toolSpecs.filter(({ name }) => !HANDLE_TOOLS.includes(name))) {
+  const hasHandles = MANUAL_ANALYSES.includes(state.analysis) || listDrawings().length > 0;
+  for (const spec of state.toolSpecs.filter(({ name }) => !(hasHandles && HANDLE_TOOLS.includes(name)))) {
     const used = [...RESERVED_KEYS, ...tools.map(({ key }) => key)];
     const key = [...spec.label.toLowerCase()].find((letter) => /[a-z]/.test(letter) && !used.includes(letter));
     if (spec.name === TEACH) tools.push(createTeachTool(spec));
@@ -243,6 +247,9 @@ export function getCurrentTool() {
   const chosen = tools.find(({ name }) => name === (state.tool || getCurrentEntry()?.kind));
   return chosen ?? (isTrained || MANUAL_ANALYSES.includes(state.analysis) ? tools[0] : COMMON_TOOLS[0]);
 }
+
+/** Where nothing was segmented, there is nothing to correct. @param {Tool | ToolSpec} tool */
+export const isUsable = (tool) => !(tool.needs_result && state.view?.is_refused);
 
 export const isTeaching = () => getCurrentTool().name === TEACH;
 

@@ -197,6 +197,7 @@
  * @property {boolean} has_objects
  * @property {ToolSpec[]} tools
  * @property {Role[]} roles
+ * @property {boolean} is_refused whether nothing was segmented
  * @property {number} edit_count how many of the image's edits it has
  * @property {Annotation[]} annotations
  * @property {TemplateEntry[]} template

@@ -111,7 +111,7 @@ export function getDrawingsSection() {
             "aria-label": `Name of drawing ${index + 1}`,
           })
         : h("span", { class: "grow" }, drawing.name),
-      h("span", { class: "value" }, drawing.label.slice(drawing.name.length)),
+      h("span", { class: "value" }, drawing.label.slice(`${drawing.name}: `.length)),
       h(
         "button",
         {

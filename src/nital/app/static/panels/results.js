@@ -20,7 +20,7 @@ import {
   updateState,
 } from "../store.js";
 import { findNextRole } from "../roles.js";
-import { isTeaching } from "../tools.js";
+import { isTeaching, isUsable } from "../tools.js";
 import { createTeachButton } from "./teach.js";
 import { createChart } from "./chart.js";
 import { createBusyNote, createDetails, createHeading, createLegendItem } from "./sections.js";
@@ -135,7 +135,7 @@ export function getImageSection() {
 /** The ways on from an image that has no result. */
 function createNextSteps() {
   const keys = [state.imageKey];
-  const drawingTool = state.toolSpecs.find(({ name, needs_result: needsResult }) => name === "add" && !needsResult);
+  const drawingTool = state.toolSpecs.find((tool) => tool.name === "add" && tool.gesture === "line" && isUsable(tool));
   /** @param {string} text @param {() => unknown} onclick */
   const createStep = (text, onclick) => h("button", { class: "grow", onclick }, text);
   const buttons = state.image
@@ -148,7 +148,7 @@ function createNextSteps() {
         createStep("Replace the file…", () => chooseFiles()),
         createStep("Remove it", () => sendChange("removed", { keys, is_removed: true })),
       ];
-  return [h("div", { id: "next-steps", class: "row wrap" }, buttons)];
+  return [h("div", { id: "next-steps", class: "stack" }, buttons)];
 }
 
 function createScalePrompt() {

@@ -14,7 +14,7 @@ import {
   updateState,
 } from "../store.js";
 import { getTeachHint, startTeaching, TEACH } from "../roles.js";
-import { COMMON_TOOLS, getAvailableTools, getCurrentTool, getToolValue } from "../tools.js";
+import { COMMON_TOOLS, getAvailableTools, getCurrentTool, getToolValue, isCount, isUsable } from "../tools.js";
 
 const MAX_RADIUS_PX = 128;
 
@@ -50,7 +50,7 @@ export function renderToolbar() {
   const [tools, current] = [getAvailableTools(), getCurrentTool()];
   const ownTools = tools.filter((tool) => !COMMON_TOOLS.includes(tool));
   const { firstChild } = toolbar;
-  render(toolbar, [tools, current.name, state.project.is_read_only, !state.view?.cause], () => [
+  render(toolbar, [tools, current.name, state.project.is_read_only, state.view?.is_refused], () => [
     ...ownTools.map(createToolButton),
     !!current.choices?.length && createValueSelect(current),
     !!current.has_radius && radiusSlider,
@@ -74,9 +74,7 @@ function createToolButton(tool) {
       title: `${label}${key && ` (${key.toUpperCase()})`}\n${hint}`.trim(),
       "aria-label": label,
       "aria-pressed": name === getCurrentTool().name,
-      disabled:
-        (state.project.is_read_only && !(COMMON_TOOLS.includes(tool) && !tool.toEdit)) ||
-        (!!tool.needs_result && !!state.view?.cause),
+      disabled: (state.project.is_read_only && !(COMMON_TOOLS.includes(tool) && !tool.toEdit)) || !isUsable(tool),
       onclick: () => (name === TEACH ? startTeaching() : selectTool(name)),
     },
     icon && createIcon(icon),
@@ -87,7 +85,8 @@ function createToolButton(tool) {
 /** @param {Tool} tool */
 function createValueSelect(tool) {
   const options = tool.choices?.map((choice) => h("option", { value: choice }, choice));
-  const select = h("select", { value: getToolValue(tool), "aria-label": `${tool.label} as` }, options);
+  if (isCount(tool.choices ?? [])) options?.unshift(h("option", { value: "" }, "counted by nital"));
+  const select = h("select", { value: getToolValue(tool) ?? "", "aria-label": `${tool.label} as` }, options);
   select.onchange = () => updateState({ toolValue: select.value });
   return select;
 }
