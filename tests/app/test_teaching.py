@@ -6,6 +6,7 @@ import pytest
 
 from nital.io.writing import write_picture
 from nital.measure.estimate import Estimate
+from nital.project.records import Scale
 from nital.project.store import Project
 from nital.report.overlay import Overlay
 from nital.results.quantity import Quantity
@@ -15,6 +16,7 @@ from nital.runs.api import run_recipe
 from nital.runs.corrections import Segmentation
 from nital.runs.definition import Measurement
 from nital.runs.roles import Role, RoleAnalysis
+from nital.simulate.particles import simulate_inclusions
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -148,3 +150,40 @@ def test_a_click_overrules_the_finder_of_mount(start_server, open_tab, spots):
     tab.press("Make a report")
     tab.run_report()
     assert load_only_run(spots).images[0].excluded_percent == 0
+
+
+def test_own_readings_on_a_refused_image_belong_to_the_chosen_layer(start_server, open_tab, tmp_path):
+    write_picture(tmp_path / "flat/a.png", np.random.default_rng(0).integers(100, 140, (200, 300), np.uint8))
+    server = start_server(tmp_path / "flat")
+    server.service.set_scale(next(iter(server.service.project.snapshot.images)), Scale(pixel_size_um=1))
+    tab = open_tab(server.address + "#layers")
+    tab.press("Measure by hand")
+    tab.drag((100, 20), (100, 109))
+    tab.page.get_by_label("Add line as").select_option("layer 2")
+    tab.drag((100, 109), (100, 139))
+    assert [float(tab.get_value(f"layer_{number}_thickness_um")) for number in (1, 2)] == [89, 30]
+    expect(tab.page.locator("#source")).to_have_text("Your readings")
+
+    tab.press("More analyses")
+    tab.press("Dendrites")
+    tab.press("Measure by hand")
+    expect(tab.page.locator("#toolbar select")).to_have_value("")
+    tab.page.locator("#toolbar select").select_option("6")
+    tab.drag((50, 100), (250, 100))
+    assert float(tab.get_value("arm_spacing_um")) == 40
+
+
+def test_the_inclusions_grey_limit_is_dragged_on_its_histogram(start_server, open_tab, tmp_path):
+    write_picture(tmp_path / "steel/a.png", simulate_inclusions((710, 710)).pixels)
+    server = start_server(tmp_path / "steel")
+    server.service.set_scale(next(iter(server.service.project.snapshot.images)), Scale(pixel_size_um=1))
+    tab = open_tab(server.address + "#inclusions")
+    before = tab.get_text("#results")
+    (handle := tab.page.get_by_label("Drag Sulphide brightness")).scroll_into_view_if_needed()
+    box = handle.bounding_box()
+    tab.page.mouse.move(box["x"] + 0.45 * box["width"], box["y"] + 20)
+    tab.page.mouse.down()
+    tab.page.mouse.move(box["x"] + 0.9 * box["width"], box["y"] + 20, steps=3)
+    tab.page.mouse.up()
+    assert tab.get_text("#results") != before
+    assert server.service.project.snapshot.settings.options["inclusions"]["sulphide_brightness"] > 70

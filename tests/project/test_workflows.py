@@ -25,7 +25,7 @@ from nital.project.upload import add_file
 from nital.report.palette import BAD
 from nital.results.schema import RunResult
 from nital.segmentation.structure.finder import LearnedFinder
-from nital.simulate.steel import STEEL_CLASSES
+from nital.simulate.steel import STEEL_CLASSES, simulate_steel
 
 BOX = Edit(kind="exclusion", points=[(0, 0), (39, 0), (39, 29), (0, 29)])
 FIRST_PHASE = "Phase 1 fraction_percent"
@@ -348,3 +348,19 @@ def test_grains_of_one_phase_take_the_projects_phase_model_into_a_recipe(steel, 
     assert sorted(path.name for path in steel.recipes_directory.iterdir()) == ["both.nital", "both.toml"]
     result = wait_for_result(steel.run_recipe("both"))
     assert (result.title, get_values(result.images[0])) == ("Grain size of ferrite", values)
+
+
+def test_a_correction_of_the_phase_map_reaches_the_grains_of_that_phase(steel):
+    key, key_name = get_first_key(steel), "pearlite fraction_percent"
+    model = {"phase_model": "ferrite-pearlite", "phase": "ferrite"}
+    steel.patch_settings({"options": {"phases": {"model": "ferrite-pearlite"}, "grains": model}})
+    write_picture(steel.project.get_image(key).ref.path, simulate_steel((300, 400), 3, "air-cooled").pixels)
+    steel.refresh()
+    key = get_first_key(steel)
+    before = get_view_values(steel.get_view("phases", key))[key_name]
+    steel.add_edit(
+        key, Edit(kind="paint", analysis="phases", points=[(0, 80), (399, 80)], radius_px=20, value="pearlite")
+    )
+    phases, grains = (steel.get_view(kind, key) for kind in ("phases", "grains"))
+    assert get_view_values(grains)[key_name] == get_view_values(phases)[key_name] > before + 3
+    assert "paint" not in [tool.name for tool in grains.tools]

@@ -34,7 +34,7 @@ from nital.project.reports import Procedure, run_procedures
 from nital.project.scales import ScaleScope, is_transferable
 from nital.project.store import Project
 from nital.project.survey import SpecimenSurvey, list_unmatched_limits
-from nital.project.teaching import RoleTrainers, list_clicks
+from nital.project.teaching import RoleTrainers, list_clicks, warm_up_teaching
 from nital.project.trainers import GradeTrainer, PhaseTrainer, Trainer
 from nital.project.training_files import TrainingFiles
 from nital.project.upload import Batch
@@ -77,6 +77,7 @@ class ProjectService:
         self.phase_viewer = PhaseViewer(self.pipeline, phase_trainer)
         self.grade_viewer = GradeViewer(self.pipeline, self.labeller, grade_trainer)
         self.exporter: Worker[None] = Worker()
+        self.warm_up: Worker[None] = Worker()
         self.runner: Worker[list[Path]] = Worker(reserved_cores=0)
         self.composer: Worker[CompositeSummary] = Worker(reserved_cores=0)
         self._viewed_key = ""
@@ -100,6 +101,8 @@ class ProjectService:
         if kind == "grade" and is_trained_here(snapshot.settings, kind):
             return self.grade_viewer.get_view(snapshot, entry, centre)
         field = self.pipeline.get_field(self._wait_for_definition(kind, key), snapshot, entry, centre)
+        if field.segmentation.cause and len(list_clicks(entry, kind)) == 1:
+            self.warm_up.submit(field.key[0], lambda: warm_up_teaching(field))
         result, measurement = self.pipeline.measure_field(field)
         edit_count = len(snapshot.settings.filter_edits(entry.edits))
         view = build_view(
@@ -344,7 +347,7 @@ class ProjectService:
             *(t.worker for t in self.list_trainers()),
         ]
         phases = self.phase_viewer
-        for worker in *workers, phases.warm_up, phases.fitter, phases.rater, self.grade_viewer.warm_up:
+        for worker in *workers, self.warm_up, phases.warm_up, phases.fitter, phases.rater, self.grade_viewer.warm_up:
             worker.close()
         if self.exporter.task:
             self._export_training_files(0).end_event.wait(_EXPORT_TIMEOUT_S)

@@ -6,11 +6,12 @@ from typing import cast
 from nital.project.adjustments import build_adjustment, get_specimen_names
 from nital.project.catalog import ImageEntry, Snapshot
 from nital.project.images import get_image_key
-from nital.project.live import LivePipeline
+from nital.project.live import LiveField, LivePipeline
 from nital.project.records import Edit
 from nital.project.store import Project
 from nital.project.trainers import Trainer
-from nital.runs.corrections import TEACH
+from nital.runs.corrections import TEACH, Correction
+from nital.runs.pipeline import segment_field
 from nital.runs.registry import get_definition
 from nital.runs.roles import RoleAnalysis
 from nital.segmentation.phase_model import PhaseModel
@@ -91,3 +92,14 @@ class RoleTrainers:
         clicked = {key for key, entry in snapshot.images.items() if list_clicks(entry, kind)}
         trainers = {name: self.find_trainer(snapshot, kind, name) for name in {names[key] for key in clicked}}
         return {key: trainer for key in snapshot.images if key not in clicked and (trainer := trainers.get(names[key]))}
+
+
+def warm_up_teaching(field: LiveField) -> None:
+    """Segment from invented clicks while a person makes the first real ones, which then find the features cached."""
+    definition, (rows, columns) = cast(RoleAnalysis, field.definition), field.image.shape
+    roles = [role.name for role in definition.roles if role.is_required]
+    clicks = [
+        Correction(tool=TEACH, points=[(columns // 2, (2 * index + 1) * rows // (2 * len(roles)))], value=role)
+        for index, role in enumerate(roles)
+    ]
+    segment_field(definition, field.image, corrections=clicks)

@@ -30,9 +30,9 @@ class DirectoryWatcher:
         self._complete: dict[Path, FileStatus] = {}
         self._newest_ns = _find_newest_time(self._statuses)
         for path in iter_image_files(directory) if directory.is_dir() else ():
-            if status := read_file_status(path):
-                if time.time() - _get_time_ns(status) / 1e9 > WRITE_TIMEOUT_S or self._is_whole(path, status):
-                    self._complete[path] = status
+            status = read_file_status(path)
+            if status and (time.time() - _get_time_ns(status) / 1e9 > WRITE_TIMEOUT_S or self._is_whole(path, status)):
+                self._complete[path] = status
 
     def _is_whole(self, path: Path, status: FileStatus) -> bool:
         """Only the newest files are decoded, so that a directory that has just been copied opens quickly."""

@@ -26,6 +26,7 @@ _METAL_SMOOTHNESS, _WELD_SMOOTHNESS = 2, 4
 _DISTANCE_WEIGHT = 1.5
 _SAMPLE_COUNT = 1500
 _SEED_COUNT = 6
+_MIN_PRIOR = -6  # log odds that no classifier's evidence outweighs
 _TAIL_SHARE = 0.12
 _REFINED_CELLS = 4
 _MIN_CONTRAST_RATIO = 50
@@ -47,7 +48,10 @@ def classify_weld(image: Micrograph, marks: Marks) -> ClassMap:
     metal = _find_metal(colours, textures, valid | weld_seeds | parent_seeds, weld_seeds, parent_seeds, mount_seeds)
     weld = _find_weld(colours, textures, metal, weld_seeds & metal, parent_seeds & metal)
     is_metal = _refine_boundary(fine, metal, ~metal)
-    inner = _fill_from_interior(fine, is_metal > 0, 2)
+    # The outermost pixels mix metal with mount, which may look like the darker of weld and parent metal.
+    core = cv2.erode((is_metal > 0).view(np.uint8), np.ones((5, 5), np.uint8)).astype(np.float32)
+    weights = cv2.GaussianBlur(core, (0, 0), 2)[..., None] + 1e-12
+    inner = np.where(core[..., None] > 0, fine, cv2.GaussianBlur(fine * core[..., None], (0, 0), 2) / weights)
     is_weld = _refine_boundary(inner, weld, metal & ~weld)
     labels = np.where(
         _resize(is_metal, image.shape) > 0, np.uint8(2) - (_resize(is_weld, image.shape) > 0), np.uint8(3)
@@ -79,18 +83,16 @@ def _find_metal(
     mount: np.ndarray,
 ) -> np.ndarray:
     """`weld`, `parent` and `mount` mark the clicks. Pores and cracks within the metal belong to it."""
-    from scipy.ndimage import binary_fill_holes
-
     median = np.dstack([cv2.medianBlur(plane, 5) for plane in cv2.split(colours)])
     features = np.dstack([colours, median, np.log(cv2.GaussianBlur(textures[..., :1], (0, 0), 1) + 0.05)])
     seeds = weld | parent
     # A gap between two specimens is thin, so only the cells like its clicks are sampled around them.
     samples = [_grow_alike(one, median) for one in (seeds, mount)]
-    evidence = _estimate_evidence(features, *samples)
+    evidence = _estimate_evidence(features, valid, *samples)
     metal = cut_graph(_fix_seeds(evidence, seeds, mount), colours, valid, _METAL_SMOOTHNESS)
     core = _select_components(_erode(metal, 2) | seeds, seeds)  # without bubbles and clips that touch the surface
     metal = _select_components(metal & (_measure_distance(core) <= 4), seeds)
-    return ~(_select_components(~metal, mount) | ~binary_fill_holes(metal))
+    return ~(_select_components(~metal, mount) | ~fill_holes(metal))
 
 
 def _find_weld(
@@ -110,11 +112,11 @@ def _find_weld(
     reach = float(weld_distance[parent_seeds].min())
     prior = np.minimum(prior, 1) - np.maximum(weld_distance / max(reach, _measure_spacing(weld_seeds)) - 1, 0) * 2
     samples = [metal & (distance <= 2 * _SAMPLE_RADIUS) for distance in (weld_distance, parent_distance)]
-    weld = weld_seeds
+    weld, domain = weld_seeds, metal & (_measure_distance(prior > _MIN_PRIOR) <= 2)  # the rest is parent metal
     for _ in range(2):  # the second classifier learns from all that the first cut found
-        evidence = _fix_seeds(_estimate_evidence(features, *samples) + prior, weld_seeds, parent_seeds)
-        weld = _select_components(cut_graph(evidence, colours, metal, _WELD_SMOOTHNESS), weld_seeds)
-        samples = [_erode(weld, 1) | weld_seeds, _erode(~weld, 3) & metal & (prior > -6) | parent_seeds]
+        evidence = _fix_seeds(_estimate_evidence(features, domain, *samples) + prior, weld_seeds, parent_seeds)
+        weld = _select_components(cut_graph(evidence, colours, domain, _WELD_SMOOTHNESS), weld_seeds)
+        samples = [_erode(weld, 1) | weld_seeds, _erode(~weld, 3) & metal & (prior > _MIN_PRIOR) | parent_seeds]
     weld = metal & ~_select_components(~weld, parent_seeds | ~metal)
     # Dark grains and cracks beside a toe leave tails that are much thinner than the weld.
     radius = _TAIL_SHARE * float(_measure_distance(~weld).max())
@@ -131,16 +133,20 @@ def _measure_spacing(seeds: np.ndarray) -> float:
     return float(np.median(KDTree(points).query(points, [2])[0])) if len(points) > 1 else 0
 
 
-def _estimate_evidence(features: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-    """Log odds by cell, from a small forest."""
+def _estimate_evidence(
+    features: np.ndarray, domain: np.ndarray, positives: np.ndarray, negatives: np.ndarray
+) -> np.ndarray:
+    """Log odds for the cells of `domain`, from a small forest."""
     from sklearn.ensemble import ExtraTreesClassifier
 
     table, rng = features.reshape(-1, features.shape[2]), np.random.default_rng(0)
     rows = [rng.permutation(np.flatnonzero(mask))[:_SAMPLE_COUNT] for mask in (negatives, positives)]
     forest = ExtraTreesClassifier(20, min_samples_leaf=3, class_weight="balanced", random_state=0)
     forest.fit(table[np.concatenate(rows)], np.repeat([0, 1], list(map(len, rows))))
-    against, in_favour = forest.predict_proba(table).T + _PROBABILITY_FLOOR
-    return np.log(in_favour / against).reshape(features.shape[:2])
+    against, in_favour = forest.predict_proba(features[domain]).T + _PROBABILITY_FLOOR
+    evidence = np.zeros(domain.shape)
+    evidence[domain] = np.log(in_favour / against)
+    return evidence
 
 
 def _fix_seeds(evidence: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
@@ -190,6 +196,12 @@ def _fill_from_interior(values: np.ndarray, mask: np.ndarray, margin: int) -> np
 
     interior = eroded if (eroded := _erode(mask, margin)).any() else mask
     return values[*distance_transform_edt(~interior, return_distances=False, return_indices=True)]
+
+
+def fill_holes(mask: np.ndarray) -> np.ndarray:
+    background = np.pad(mask, 1).view(np.uint8)
+    cv2.floodFill(background, None, (0, 0), [2])
+    return background[1:-1, 1:-1] != 2
 
 
 def _select_components(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -152,7 +152,9 @@ def measure_bead(section: Section) -> WeldGeometry:
     face = _get_open_face(section)
     if len(section.outlines) > 1:
         raise NotMeasurableError(f"There are {len(section.outlines)} fusion zones. Draw a region around one.")
-    _fit_flat_plates(section, face)
+    is_in_view = min(map(len, face.sides)) > face.width / 2  # a wide bead may leave room for one common fit only
+    if is_in_view:
+        _fit_flat_plates(section, face)
     plate, outline = section.fit_plate(face, 0, 1), section.outlines[0]
     ends = np.array([_find_bead_edge(face, side, plate, outline) for side in (0, 1)])
     drawings = [

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from nital.analyses.dimensions.drawing import cross
-from nital.analyses.weld.fusion_zone import PARENT, WELD
+from nital.analyses.weld.fusion_zone import PARENT, WELD, fill_holes
 from nital.errors import NotMeasurableError
 from nital.measure.curves import compute_arc_length, split_runs
 from nital.measure.labels import fill_from_nearest
@@ -66,7 +66,7 @@ class Section:
     """Curves are (n, 2) arrays of x and y. `faces` are sorted from the widest down."""
 
     def __init__(self, class_map: ClassMap) -> None:
-        from scipy.ndimage import binary_fill_holes, map_coordinates
+        from scipy.ndimage import map_coordinates
 
         is_unknown = (np.asarray(class_map.labels) == 0) | np.asarray(class_map.select(IGNORE))
         labels = np.asarray(class_map.labels).astype(np.int32)
@@ -75,9 +75,11 @@ class Section:
         _, zones, stats, _ = cv2.connectedComponentsWithStats(known.select(WELD).view(np.uint8))
         if not len(areas := stats[1:, cv2.CC_STAT_AREA]) or areas.max() < _MIN_ZONE_PX:
             raise NotMeasurableError("No weld metal was found.")
-        self.weld = binary_fill_holes(np.r_[False, areas >= _MIN_ZONE_SHARE * areas.max()][zones])
+        self.weld = fill_holes(np.r_[False, areas >= _MIN_ZONE_SHARE * areas.max()][zones])
         parts = cv2.connectedComponents(known.select(WELD, PARENT).view(np.uint8), connectivity=4)[1]
-        self.metal = binary_fill_holes(np.isin(parts, np.unique(parts[self.weld & (parts > 0)])) | self.weld)
+        self.metal = fill_holes(
+            (np.bincount(parts[self.weld & (parts > 0)], minlength=parts.max() + 1) > 0)[parts] | self.weld
+        )
         self.size_px = 1.5 * float(np.sqrt(areas.max()))
         border = np.pad(np.zeros(np.subtract(labels.shape, 2).clip(0), bool), 1, constant_values=True)
         rim = self.weld & cv2.dilate((~self.weld).view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
