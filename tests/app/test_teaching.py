@@ -183,7 +183,7 @@ def test_the_inclusions_grey_limit_is_dragged_on_its_histogram(start_server, ope
     box = handle.bounding_box()
     tab.page.mouse.move(box["x"] + 0.45 * box["width"], box["y"] + 20)
     tab.page.mouse.down()
-    tab.page.mouse.move(box["x"] + 0.9 * box["width"], box["y"] + 20, steps=3)
+    tab.page.mouse.move(box["x"] + 0.78 * box["width"], box["y"] + 20, steps=3)
     tab.page.mouse.up()
     assert tab.get_text("#results") != before
     assert server.service.project.snapshot.settings.options["inclusions"]["sulphide_brightness"] > 70

@@ -20,6 +20,7 @@ export function renderBanners() {
   const { project, status, pending, saveError, connection, dismissedErrors } = state;
   const unsavedCount = saveError ? pending.length : 0;
   const readErrors = project.read_errors.filter((text) => !dismissedErrors.includes(text));
+  const removedKeys = project.images.length ? [] : project.removed.map(({ key }) => key);
   const inputs = [
     unsavedCount,
     saveError,
@@ -29,32 +30,45 @@ export function renderBanners() {
     readErrors,
     project.stacks,
   ];
-  render(getElement("banners"), [inputs, getCompositeTask(), status.export_error, status.wait_notice], () => [
-    unsavedCount ? createUnsavedBanner() : createConnectionBanner(),
-    project.is_read_only &&
-      createBanner("", "Read-only: another nital app has this folder open. Use that one, or stop it to edit here."),
-    !!status.export_error &&
-      createBanner("error", `Your edits are saved, but the training files are not up to date. ${status.export_error}`),
-    ...readErrors.map((text) =>
-      createBanner(
-        "",
-        text,
-        createLink("Dismiss", () => updateState({ dismissedErrors: [...state.dismissedErrors, text] })),
-      ),
-    ),
-    ...project.stacks
-      .filter((stack) => stack.is_undecided)
-      .map((stack) =>
+  render(
+    getElement("banners"),
+    [inputs, removedKeys, getCompositeTask(), status.export_error, status.wait_notice],
+    () => [
+      unsavedCount ? createUnsavedBanner() : createConnectionBanner(),
+      project.is_read_only &&
+        createBanner("", "Read-only: another nital app has this folder open. Use that one, or stop it to edit here."),
+      !!status.export_error &&
+        createBanner(
+          "error",
+          `Your edits are saved, but the training files are not up to date. ${status.export_error}`,
+        ),
+      ...readErrors.map((text) =>
         createBanner(
           "",
-          `${stack.id} holds ${stack.keys.length} images.`,
-          createLink("Choose which…", () => openPagesDialog(stack)),
+          text,
+          createLink("Dismiss", () => updateState({ dismissedErrors: [...state.dismissedErrors, text] })),
         ),
       ),
-    createCompositeBanner(),
-    project.missing.length > 0 && createMissingBanner(),
-    !!status.wait_notice && h("p", { class: "note transient" }, status.wait_notice),
-  ]);
+      ...project.stacks
+        .filter((stack) => stack.is_undecided)
+        .map((stack) =>
+          createBanner(
+            "",
+            `${stack.id} holds ${stack.keys.length} images.`,
+            createLink("Choose which…", () => openPagesDialog(stack)),
+          ),
+        ),
+      removedKeys.length > 0 &&
+        createBanner(
+          "",
+          "Every image has been removed.",
+          createLink("Restore", () => sendChange("removed", { keys: removedKeys, is_removed: false })),
+        ),
+      createCompositeBanner(),
+      project.missing.length > 0 && createMissingBanner(),
+      !!status.wait_notice && h("p", { class: "note transient" }, status.wait_notice),
+    ],
+  );
 }
 
 function createConnectionBanner() {

@@ -20,7 +20,7 @@
 /** @typedef {{key: string, title: string, values: (number | string | boolean | null)[]}} ObjectColumn */
 /** @typedef {{columns: ObjectColumn[], centres: Point[], anchors: Point[]}} ObjectTable */
 /** @typedef {{figures: Record<string, number | null>, by_class: Record<string, number | null>, is_current: boolean}} Score */
-/** @typedef {{kind: string, title: string, x_label: string, y_label: string, series: Record<string, [number, number | null][]>, markers: Record<string, number>}} Chart */
+/** @typedef {{title: string, x_label: string, y_label: string, series: Record<string, [number, number | null][]>, markers: Record<string, number>}} Chart */
 /** @typedef {{limits: number[], order: number[], histogram: number[]}} Thresholds */
 
 /**

@@ -1,4 +1,4 @@
-// A small plot of one field's profile or histogram. A marker that stands for an option can be dragged.
+// A small plot of one field's profile. A marker that stands for an option can be dragged.
 
 /** @import {Chart} from "../types.js" */
 import { h } from "../dom.js";
@@ -58,7 +58,7 @@ export function createChart(chart) {
 }
 
 /** @param {CanvasRenderingContext2D} context @param {Chart} chart @param {number} maxX @param {number} maxY */
-function drawChart(context, { kind, x_label: xLabel, series, markers }, maxX, maxY) {
+function drawChart(context, { x_label: xLabel, series, markers }, maxX, maxY) {
   const toX = (/** @type {number} */ x) => LEFT + ((WIDTH - LEFT - 1) * x) / maxX;
   const toY = (/** @type {number} */ y) => BOTTOM - ((BOTTOM - TOP) * y) / maxY;
   /** @param {string} path @param {string} strokeStyle */
@@ -75,14 +75,6 @@ function drawChart(context, { kind, x_label: xLabel, series, markers }, maxX, ma
   drawText(xLabel, (LEFT + WIDTH) / 2, HEIGHT - 3, "center");
   Object.values(series).forEach((line, index) => {
     const colour = COLOURS[index % COLOURS.length];
-    if (kind === "histogram") {
-      // Each x is the upper limit of its class.
-      const bars = line.map(
-        ([x, y], at) =>
-          `M${toX(line[at - 1]?.[0] ?? Math.max(0, 2 * x - (line[1]?.[0] ?? 2 * x)))} ${BOTTOM}V${toY(y ?? 0)}H${toX(x)}V${BOTTOM}`,
-      );
-      return Object.assign(context, { fillStyle: `${colour}90` }).fill(new Path2D(bars.join("")));
-    }
     const commands = line.map(([x, y], at) =>
       y === null ? "" : `${line[at - 1]?.[1] == null ? "M" : "L"}${toX(x)} ${toY(y)}`,
     );
@@ -91,10 +83,6 @@ function drawChart(context, { kind, x_label: xLabel, series, markers }, maxX, ma
   context.setLineDash([3, 3]);
   Object.entries(markers).forEach(([name, x], index) => {
     drawPath(`M${toX(x)} ${TOP}V${BOTTOM}`, "#566170");
-    const [text, y] =
-      kind === "histogram"
-        ? [`${name} ${formatSignificant(x)}`, TOP + 10 + 13 * index]
-        : [name, BOTTOM - 5 - 13 * index];
-    drawText(text, toX(x) + (x < maxX / 2 ? 3 : -3), y, x < maxX / 2 ? "left" : "right");
+    drawText(name, toX(x) + (x < maxX / 2 ? 3 : -3), BOTTOM - 5 - 13 * index, x < maxX / 2 ? "left" : "right");
   });
 }
