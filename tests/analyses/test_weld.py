@@ -76,6 +76,15 @@ def test_a_concave_fillet_has_its_throat_at_the_face():
     assert (field.throat_um, field.convexity_um) == pytest.approx((84.7, 0), abs=1)
 
 
+def test_the_smaller_of_two_fillets_keeps_a_double_weld_from_passing():
+    def draw_double(x, y):
+        return np.where(x > 0, draw_fillet(x - 40, y), draw_fillet(2 * (-x - 40), np.where(y > 0, 2 * y, y)))
+
+    (specimen,) = measure_labels(draw_double, "fillet", limits=["throat>=60"]).specimens
+    assert (specimen.estimates["min_throat_um"].value, specimen.throat_um) == pytest.approx((48, 72), abs=1)
+    assert specimen.verdict == "inconclusive"
+
+
 def test_a_bead_has_its_area_and_dilution():
     (field,) = measure_labels(draw_bead, "bead", 30).images
     assert (field.area_um2, field.dilution_percent) == pytest.approx((np.pi * 50 * 100, 60), rel=0.01)

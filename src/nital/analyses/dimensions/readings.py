@@ -49,9 +49,12 @@ def list_variants(mean: Quantity, **paths: Any) -> list[Quantity]:
 
 
 def estimate_drawings(
-    drawings: Sequence[Drawing], keys: Mapping[str, str], pixel_size_um: float | None
+    drawings: Sequence[Drawing], keys: Mapping[str, str], pixel_size_um: float | None, is_sample: bool = True
 ) -> dict[str, Estimate]:
-    """The estimates of `list_variants`. `keys` are those of the means, by the name of the drawings."""
+    """The estimates of `list_variants`. `keys` are those of the means, by the name of the drawings.
+
+    Unless the drawings of a name are a sample, the interval of their mean reaches from the smallest to the largest.
+    """
     groups = defaultdict(list)
     for drawing in drawings:
         if KINDS[drawing.kind].measure and (value := convert_value(drawing, pixel_size_um)) is not None:
@@ -60,8 +63,8 @@ def estimate_drawings(
     for key, pairs in groups.items():
         values, resolution = np.array([value for value, _ in pairs]), max(half_width for _, half_width in pairs) or None
         mean = estimate_mean(values)
-        # One drawing measures that very feature, so it has no sampling error.
-        estimates[key] = replace(mean, interval=mean.interval or (values[0], values[0]), resolution=resolution)
+        interval = (is_sample and mean.interval) or (float(values.min()), float(values.max()))
+        estimates[key] = replace(mean, interval=interval, resolution=resolution)
         for end, value in ("min", values.min()), ("max", values.max()):
             estimates[f"{end}_{key}"] = Estimate(value=float(value), count=len(values), resolution=resolution)
     return estimates

@@ -132,7 +132,8 @@ class WeldAnalysis(RoleAnalysis[WeldRecipe]):
         drawn = {edit.name for edit in edits if edit.tool == "length"}
         found = [drawing for drawing in weld.geometry.drawings if drawing.name not in drawn]
         drawings = [one for one in apply_edits(image, found, edits) if one.name in DIMENSIONS[self.options.joint]]
-        estimates = estimate_drawings(drawings, {one.name: _get_key(one.name) for one in drawings}, image.pixel_size_um)
+        keys = {one.name: _get_key(one.name) for one in drawings}
+        estimates = estimate_drawings(drawings, keys, image.pixel_size_um, is_sample=False)
         if weld.geometry.dilution is not None:
             area_um2 = np.count_nonzero(segmentation.labels == 1) * (image.pixel_size_um or 0) ** 2
             values = {"dilution_percent": 100 * weld.geometry.dilution} | ({"area_um2": area_um2} if area_um2 else {})
