@@ -220,6 +220,7 @@ def time_housekeeping(page):
 
 
 def time_certificates(page):
+    page.run("api/run", {"analyses": ["grains"]})
     run = page.request("GET", "api/project")["reports"][0]["runs"][0]["directory"]
     page.request("POST", "api/lab", {"name": "Lab", "address": ""})
     with page.time_action("read an order; issue, find and verify its certificate"):
@@ -229,7 +230,8 @@ def time_certificates(page):
         issue = page.request("GET", "api/register?search=4711")[0]
         page.request("GET", f"api/register/pdf?number={issue['number']}&issue={issue['issue']}")
         page.request("GET", f"api/reports/{run}/verification")
-    page.run("api/run", {"analyses": ["grade"]})
+    page.request("POST", "api/specimens", dict.fromkeys(page.keys.values(), "bar 2"))
+    page.run("api/run", {"analyses": ["grains"]})
     with page.time_action("compare two runs"):
         other = page.request("GET", "api/project")["reports"][0]["runs"][0]["directory"]
         page.request("GET", f"api/comparison?run={run}&run={other}")

@@ -74,8 +74,8 @@ def test_100_intersections_on_2_mm_give_g_8(method):
 
 
 def test_filled_in_lines_agree_with_the_automatic_grain_size():
-    (field,) = run_counts(make_pixels(1), method="lines", pixel_size_um=1).images
-    assert field.g_manual == pytest.approx(field.g_automatic, abs=0.6)
+    (specimen,) = run_counts([make_pixels(1), make_pixels(2)], method="lines", pixel_size_um=1).specimens
+    assert specimen.g_manual == pytest.approx(specimen.g_automatic, abs=0.6)
     assert (
         "too long" in run_counts(make_pixels(1), method="lines", pixel_size_um=1, line_length_um=9000).images[0].cause
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Body, HTTPException, Query
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 from pydantic import Base64Bytes, ConfigDict
 
 from nital.app.serializers import Json, serialize_project
@@ -98,11 +98,14 @@ def verify_report(service: Service, run: str) -> list[Json]:
 
 
 @router.get("/comparison")
-def compare_reports(service: Service, run: Annotated[list[str], Query()], baseline: str | None = None) -> HTMLResponse:
+def compare_reports(service: Service, run: Annotated[list[str], Query()]) -> Response:
     from nital.report.comparison import compare_runs
 
     root = service.project.data_directory / RESULTS_DIRECTORY_NAME
-    comparison = compare_runs([root / check_file_name(name) for name in run], baseline=baseline)
+    try:
+        comparison = compare_runs([root / check_file_name(name) for name in run])
+    except NitalError as error:
+        return PlainTextResponse(str(error), 400)  # it is shown in a tab of its own
     return HTMLResponse(comparison.document.to_html(), headers=REPORT_HEADERS)
 
 

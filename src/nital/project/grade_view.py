@@ -99,7 +99,8 @@ class GradeViewer:
         return self._features.get(key, lambda: measure_features(image, labels, settings))
 
     def _get_feature_settings(self, grains: LiveField) -> FeatureSettings:
-        self._feature_settings = self._feature_settings or FeatureSettings.for_grain_size(grains.segmentation.data)
+        size_px = grains.segmentation.data.size_px
+        self._feature_settings = self._feature_settings or FeatureSettings.for_grain_size(size_px)
         return self._feature_settings
 
     def _measure_grains(self, grains: LiveField) -> GrainFeatures:

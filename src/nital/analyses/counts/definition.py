@@ -112,7 +112,13 @@ class CountAnalysis(AnalysisDefinition[CountRecipe]):
                 Quantity("g_manual", "G, counted", headline=True, sampled_as="manual_intercept_um", **g),
                 Quantity("g_automatic", "G, automatic", headline=True, sampled_as="automatic_intercept_um", **g),
                 Quantity("manual_intercept_um", "Mean intercept, counted", "µm", headline=True, min_count=50, **length),
-                Quantity("automatic_intercept_um", "Mean intercept, automatic", "µm", min_count=50, **length),
+                Quantity(
+                    "automatic_intercept_um",
+                    "Mean intercept, automatic",
+                    "µm",
+                    min_count=50,
+                    **length | {"aggregation": "mean"},
+                ),
                 Quantity("intersection_count", "Intersections", aggregation="sum", precision=1),
                 Quantity("test_length_mm", "Test length", "mm", aggregation="sum", resolution_um=0),
             ]

@@ -3,7 +3,7 @@
 /** @import {Edit, Point, Tool, ToolSpec} from "./types.js" */
 import { getErrorMessage, request } from "./api.js";
 import { createCountingTool, isCountingTool } from "./counting.js";
-import { createDrawingTool, getCurrentEntry, HANDLE_TOOLS, listDrawings } from "./drawings.js";
+import { createDrawingTool, getCurrentEntry, HANDLE_TOOLS } from "./drawings.js";
 import { showToast } from "./dom.js";
 import { addEdit } from "./outbox.js";
 import { openScaleDialog } from "./scale.js";
@@ -221,8 +221,7 @@ function createCorrectionTool(spec, key) {
 /** @returns {Tool[]} the open analysis's own tools, then the common ones */
 export function getAvailableTools() {
   const tools = getChosenModel(state.analysis) ? [] : [...(TRAINING_TOOLS[state.analysis] ?? [])];
-  const hasHandles = MANUAL_ANALYSES.includes(state.analysis) || listDrawings().length > 0;
-  for (const spec of state.toolSpecs.filter(({ name }) => !(hasHandles && HANDLE_TOOLS.includes(name)))) {
+  for (const spec of state.toolSpecs.filter(({ name }) => !HANDLE_TOOLS.includes(name))) {
     const used = [...RESERVED_KEYS, ...tools.map(({ key }) => key)];
     const key = [...spec.label.toLowerCase()].find((letter) => /[a-z]/.test(letter) && !used.includes(letter));
     if (spec.name === TEACH) tools.push(createTeachTool(spec));

@@ -111,7 +111,7 @@ export function getDrawingsSection() {
             "aria-label": `Name of drawing ${index + 1}`,
           })
         : h("span", { class: "grow" }, drawing.name),
-      h("span", { class: "value" }, drawing.label.slice(`${drawing.name}: `.length)),
+      h("span", { class: "value" }, drawing.label.replace(drawing.name, "").replace(/^:? /, "")),
       h(
         "button",
         {
@@ -126,7 +126,7 @@ export function getDrawingsSection() {
   function build() {
     const list = h("div", { id: "drawings" }, drawings.map(createRow));
     if (!isNamed)
-      return [drawings.length > 0 && createDetails("drawings", "Drag a handle to correct a dimension", list)];
+      return [drawings.length > 0 && createDetails("drawings", "Drag a handle to correct one of these", list)];
     const name = h("input", {
       type: "text",
       maxLength: 200,

@@ -42,7 +42,7 @@ export function renderPanel() {
     ...inputSections,
     getImageSection(),
     getNotesSection(),
-    ...(state.analysis === "weld" ? [getDrawingsSection()] : []),
+    ...(state.analysis === "dimensions" ? [] : [getDrawingsSection()]),
     ...modelSections,
     getSpecimenSection(),
     getEditsSection(),
