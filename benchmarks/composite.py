@@ -22,14 +22,14 @@ from nital.io.discovery import find_images
 OVERLAP_SHARE, NOISE, CORNER_BRIGHTNESS = 0.1, 3, 0.75
 
 
-def cut_tiles(pixels, directory, count=3, seed=0):
+def cut_tiles(pixels, directory, count=3, seed=0, overlap_share=OVERLAP_SHARE):
     """count x count shuffled tiles with jitter, noise and vignetting. Returns their true x and y by name."""
     generator, expected = np.random.default_rng(seed), {}
-    size = ((np.array(pixels.shape[1::-1]) - 8) / (count - OVERLAP_SHARE * (count - 1))).astype(int)
+    size = ((np.array(pixels.shape[1::-1]) - 8) / (count - overlap_share * (count - 1))).astype(int)
     y, x = np.mgrid[-1 : 1 : size[1] * 1j, -1 : 1 : size[0] * 1j]
     light = CORNER_BRIGHTNESS ** ((x * x + y * y) / 2)
     for number, cell in zip(generator.permutation(count**2), np.ndindex(count, count), strict=True):
-        x, y = expected[f"{number}.tif"] = cell * size * (1 - OVERLAP_SHARE) + generator.uniform(1, 7, 2)
+        x, y = expected[f"{number}.tif"] = cell * size * (1 - overlap_share) + generator.uniform(1, 7, 2)
         tile = cv2.warpAffine(pixels, np.array([[1, 0, -x], [0, 1, -y]]), size.tolist(), flags=cv2.INTER_LANCZOS4)
         tile = (tile.T * light.T).T + generator.normal(0, NOISE, tile.shape)
         tifffile.imwrite(directory / f"{number}.tif", tile.clip(0, 255).round().astype(np.uint8))
@@ -83,8 +83,8 @@ def measure_grains(data, scratch):
 
 
 def stitch_with_opencv(paths, output):
+    """With its default confidence threshold: a lower one accepts false matches, and can exhaust the memory."""
     stitcher = cv2.Stitcher.create(cv2.Stitcher_SCANS)
-    stitcher.setPanoConfidenceThresh(0.2)  # the default drops tiles with a 10% overlap
     status, mosaic = stitcher.stitch([cv2.imread(str(path)) for path in paths])
     if status == cv2.Stitcher_OK:
         cv2.imwrite(str(output), mosaic)
@@ -97,29 +97,39 @@ def align_with_m2stitch(paths):
 
     tiles = np.array([cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in paths], float)
     rows, columns = [0, 1, 2, 3, 4, 4, 3, 2, 1, 0], [0] * 5 + [1] * 5
-    with contextlib.redirect_stderr(io.StringIO()):
-        m2stitch.stitch_images(tiles, rows, columns, row_col_transpose=False, ncc_threshold=0.1)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            m2stitch.stitch_images(tiles, rows, columns, row_col_transpose=False, ncc_threshold=0.1)
+    except AssertionError as error:
+        return f"failed: {error}"
     return "positions only"
 
 
 def measure_speed(data, scratch):
+    """OpenCV drops some of the real tiles, so it is also timed on tiles with the wider overlap that it needs."""
     paths = sorted((data / "real" / "tiles").glob("*.jpg"))
-    output = scratch / "mosaic.tif"
+    compare_speed("ten real tiles", paths, scratch / "mosaic.tif", importlib.util.find_spec("m2stitch"))
+    scene = read_pixels(nital.stitch_tiles(paths, scratch / "scene.tif", pixel_size_um=1).path)[400:3400, 20:2480]
+    names = cut_tiles(scene, scratch, overlap_share=0.3)
+    compare_speed("nine tiles with 30% overlap", [scratch / name for name in names], scratch / "mosaic.tif", False)
+
+
+def compare_speed(title, paths, output, has_m2stitch):
     methods = {
         "nital": lambda: f"{len(nital.stitch_tiles(paths, output, pixel_size_um=1, overwrite=True).positions)} tiles",
         "OpenCV Stitcher (SCANS)": lambda: stitch_with_opencv(paths, output),
     }
-    if importlib.util.find_spec("m2stitch"):
+    if has_m2stitch:
         methods["m2stitch"] = lambda: align_with_m2stitch(paths)
-    methods["nital"]()
     rows = []
     for name, method in methods.items():
-        start, processor_start = time.perf_counter(), time.process_time()
-        outcome = method()
-        rows.append(
-            [name, f"{time.perf_counter() - start:.2f}", f"{time.process_time() - processor_start:.2f}", outcome]
-        )
-    print_table(["ten real tiles", "seconds", "processor seconds", "outcome"], rows)
+        times = []
+        for _ in range(1 if name == "m2stitch" else 3):
+            start, processor_start = time.perf_counter(), time.process_time()
+            outcome = method()
+            times.append((time.perf_counter() - start, time.process_time() - processor_start))
+        rows.append([name, *(f"{seconds:.2f}" for seconds in np.min(times, axis=0)), outcome])
+    print_table([title, "seconds", "processor seconds", "outcome"], rows)
 
 
 def measure_memory(data, scratch):

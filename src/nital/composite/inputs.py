@@ -78,7 +78,7 @@ class Frame:
         return np.array(self.shape[::-1])
 
     def read_pixels(self, window: Window = _FULL_WINDOW, as_colour: bool = False) -> np.ndarray:
-        pixels = np.array(np.load(self.path, mmap_mode="r")[window])
+        pixels = np.array(np.memmap(self.path, self.dtype, "r", shape=(*self.shape, *[3] * self.is_colour))[window])
         return to_rgb(pixels) if as_colour else pixels
 
     def read_grey(self, window: Window = _FULL_WINDOW) -> np.ndarray:
@@ -86,7 +86,11 @@ class Frame:
         return (cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if self.is_colour else pixels).astype(np.float32)
 
     def read_valid(self, window: Window = _FULL_WINDOW) -> np.ndarray | None:
-        return np.array(np.load(_get_mask_path(self.path), mmap_mode="r")[window]) if self.has_mask else None
+        return (
+            np.array(np.memmap(_get_mask_path(self.path), bool, "r", shape=self.shape)[window])
+            if self.has_mask
+            else None
+        )
 
 
 @dataclass
@@ -161,7 +165,7 @@ def _find_inputs(images: Sources, output: Path, reading: ReadOptions, overwrite:
 
 def _store_frame(directory: Path, reading: ReadOptions, item: tuple[int, ImageRef]) -> Frame | str:
     """The frame, or why it cannot be read."""
-    path, ref = directory / f"{item[0]}.npy", item[1]
+    path, ref = directory / f"{item[0]}.raw", item[1]
     try:
         plane = read_plane(ref.path, ref.page)
         image = convert_plane(ref, plane, reading)
@@ -170,9 +174,9 @@ def _store_frame(directory: Path, reading: ReadOptions, item: tuple[int, ImageRe
     rows, columns = image.shape[0] - (0 if reading.keep_bars else image.info_bar_rows), image.shape[1]
     if min(rows, columns) < MIN_SIDE_PX or rows * columns > MOSAIC_PIXELS:
         return f"expected {MIN_SIDE_PX} pixels a side to {MOSAIC_PIXELS // 10**6} Mpx, found {columns} x {rows}."
-    np.save(path, image.pixels[:rows])
+    image.pixels[:rows].tofile(path)
     if has_mask := image.valid is not None and not image.valid[:rows].all():
-        np.save(_get_mask_path(path), image.valid[:rows])
+        image.valid[:rows].tofile(_get_mask_path(path))
     return Frame(
         ref.id,
         path,
@@ -188,7 +192,7 @@ def _store_frame(directory: Path, reading: ReadOptions, item: tuple[int, ImageRe
 
 
 def _get_mask_path(path: Path) -> Path:
-    return path.with_suffix(".valid.npy")
+    return path.with_suffix(".valid")
 
 
 def _iter_mismatches(found: FrameSet) -> Iterator[tuple[str, str]]:

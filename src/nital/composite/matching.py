@@ -12,7 +12,7 @@ from nital.cache import LRUCache
 from nital.composite.inputs import Frame
 from nital.image.tiles import Window
 
-_CACHE_BYTES = 64 * 2**20
+_CACHE_BYTES = 32 * 2**20
 _PEAK_COUNT = 4
 _MIN_PEAK_SIGMAS = 4.5
 _MIN_COARSE_CORRELATION = 0.3
@@ -77,23 +77,29 @@ class Matcher:
 
     def _compute_thumbnail(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         rows, columns = np.maximum(np.array(frame.shape) // self.factor, 1)
-        if not (path := frame.path.with_suffix(f".{self.factor}.npy")).exists():
-            window = slice(rows * self.factor), slice(columns * self.factor)
-            grey, valid = cv2.resize(frame.read_grey(window), (columns, rows), interpolation=cv2.INTER_AREA), None
-            if (mask := frame.read_valid(window)) is not None:
-                valid = cv2.resize(mask.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA) > 0.99
-            np.save(path, _extract_detail(grey, valid, 0.5))
-        detail = np.load(path)
-        padding = [(0, int(side)) for side in self._spectrum_shape - detail.shape]
-        spectrum = np.fft.rfft2(np.pad(detail, padding))
-        whitened = np.fft.irfft2(spectrum / (np.abs(spectrum) + 1e-6) ** 0.7, self._spectrum_shape.tolist())
-        return detail, cv2.dft(whitened)
+        if (path := frame.path.with_suffix(f".{self.factor}")).exists():
+            detail, spectrum = np.split(np.fromfile(path, np.float32), [rows * columns])
+            return detail.reshape(rows, columns), spectrum.reshape(self._spectrum_shape)
+        window = slice(rows * self.factor), slice(columns * self.factor)
+        grey, valid = cv2.resize(frame.read_grey(window), (columns, rows), interpolation=cv2.INTER_AREA), None
+        if (mask := frame.read_valid(window)) is not None:
+            valid = cv2.resize(mask.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA) > 0.99
+        detail = _extract_detail(grey, valid, 0.5)
+        padded = np.pad(detail, [(0, int(side)) for side in self._spectrum_shape - detail.shape])
+        spectrum = cv2.dft(padded)
+        # Partial whitening. In OpenCV's packed layout the imaginary parts of `power` are 0, and must stay so.
+        power = cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True)
+        spectrum = cv2.mulSpectrums(spectrum, np.where(power > 0, np.maximum(power, 1e-12) ** -0.35, power), 0)
+        np.concatenate([detail, spectrum], axis=None, dtype=np.float32).tofile(path)
+        return detail, spectrum
 
     def _iter_candidates(self, first: int, second: int) -> Iterator[tuple[float, np.ndarray]]:
         """Scores and full-resolution shifts. Each peak of the circular correlation stands for four shifts."""
         (detail, spectrum), (other_detail, other_spectrum) = self.get_thumbnail(first), self.get_thumbnail(second)
         surface = cv2.idft(cv2.mulSpectrums(spectrum, other_spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
         (rows, columns), threshold = surface.shape, _MIN_PEAK_SIGMAS * cv2.norm(surface) / np.sqrt(surface.size)
+        if surface.max() <= threshold:
+            return
         is_peak = (surface > threshold) & (surface == cv2.dilate(surface, np.ones((5, 5), np.uint8)))
         is_peak[np.ix_(range(-2, 3), range(-2, 3))] = False  # dust and sensor patterns correlate at no shift
         peaks = np.flatnonzero(is_peak)

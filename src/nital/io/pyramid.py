@@ -89,5 +89,7 @@ def _iter_tiles(bands: Iterable[np.ndarray], halved: IO[bytes], is_averaged: boo
 
 
 def _halve_band(band: np.ndarray) -> np.ndarray:
+    if band.shape[2:] == (2,):  # OpenCV has no fast path for two channels
+        return cv2.merge([_halve_band(channel) for channel in cv2.split(band)])
     even = cv2.copyMakeBorder(band, 0, band.shape[0] % 2, 0, band.shape[1] % 2, cv2.BORDER_REPLICATE)
     return cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
