@@ -1,5 +1,7 @@
 """The structure network's classes and decisions, on images from simulators other than its main training source."""
 
+from fractions import Fraction
+
 import cv2
 import numpy as np
 import pytest
@@ -7,11 +9,16 @@ import pytest
 import nital
 from nital.errors import NotMeasurableError
 from nital.image.lazy import LazyArray
+from nital.networks.inputs import Levels
 from nital.segmentation.structure.classes import MATRIX, NON_SPECIMEN, VOID, classify_structure, plan_classes
 from nital.segmentation.structure.ferrite_pearlite import load_ferrite_pearlite_model
+from nital.segmentation.structure.inference import StructureLevels
+from nital.segmentation.structure.material import share_survey
+from nital.segmentation.structure.survey import StructureSurvey
 from nital.simulate import marks
 from nital.simulate.camera import apply_camera_model
 from nital.simulate.structure import grow_polycrystal
+from nital.simulate.truth import Material
 
 SHAPE = 384, 448
 
@@ -72,6 +79,34 @@ def test_ferrite_pearlite_model_refuses_other_materials(nodular_iron, martensite
     for pixels, cause in (nodular_iron[0], "graphite"), (martensite, "martensite"):
         with pytest.raises(NotMeasurableError, match=cause):
             nital.segment_phases(pixels, load_ferrite_pearlite_model())
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_pure_pearlite_has_no_ferrite(seed):
+    rng = np.random.default_rng(seed)
+    pixels = apply_camera_model(0.25 + 0.5 * marks.lamellae(SHAPE, 70, 6, rng), rng)
+    assert nital.run_phases(pixels, "ferrite-pearlite").images[0].fractions_percent["ferrite"] < 1
+
+
+def test_pure_ferrite_has_no_pearlite():
+    rng = np.random.default_rng(0)
+    pixels = apply_camera_model(0.8 - 0.45 * grow_polycrystal(SHAPE, 32, rng).lines(1.5), rng)
+    assert nital.run_phases(pixels, "ferrite-pearlite").images[0].fractions_percent["pearlite"] < 1
+
+
+def make_survey(grain_logit, grey=0.5):
+    probabilities = tuple(float(material == Material.PLAIN_GRAINS) for material in Material)
+    levels = StructureLevels(Levels((grey,) * 3, 0.1), 0.8)
+    return StructureSurvey(Fraction(1), 27, grain_logit, (1, 0, 0, 0), probabilities, levels)
+
+
+@pytest.mark.parametrize(
+    ("own", "others", "grey", "expected"),
+    [(2, 4, 0.5, True), (3, 0, 0.5, False), (-3, 6, 0.5, False), (2, 6, 0.8, False)],
+)
+def test_close_decision_follows_the_similar_fields_of_the_specimen(own, others, grey, expected):
+    surveys = [make_survey(own), *[make_survey(others, grey)] * 3]
+    assert share_survey(surveys[0], lambda: surveys).has_grains == expected
 
 
 def test_grain_run_counts_only_the_matrix(steel):

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nital.networks.shipped import DESCRIPTOR_SIZE
-from nital.simulate.truth import CLASS_COUNT, Material
+from nital.networks.shipped import DESCRIPTOR_SIZE, SURVEY_SIZE
+from nital.simulate.truth import CLASS_COUNT
 
 WIDTHS = (40, 80, 160)
 _DEPTHS = (2, 2, 6)
@@ -138,9 +138,10 @@ class StructureNetwork(UNet):
     """Input: standardised RGB and relative brightness.
 
     `maps`: logits of boundary, normalised distance transform and the pixel classes, at full size.
-    `survey`: for the whole window, log2 of the mean intercept less 5, a has-grains logit and a logit per `Material`.
+    `survey`: for the whole window, log2 of the mean intercept less 5, a has-grains logit and a logit for each
+    `Material` before `TWO_PHASE`.
     """
 
     def __init__(self) -> None:
         super().__init__(2 + CLASS_COUNT, channel_count=4)
-        self.surveyor = WindowClassifier(WIDTHS[2], 2 + len(Material))
+        self.surveyor = WindowClassifier(WIDTHS[2], SURVEY_SIZE)

@@ -21,7 +21,7 @@ from nital.networks.structure_samples import (
 )
 from nital.simulate.truth import CLASS_COUNT
 
-LOSS_WEIGHTS = (1, 0.35, 0.04, 0.08, 0.07)  # maps, classes, intercept, has-grains, material
+LOSS_WEIGHTS = (1, 0.35, 0.03, 0.08, 0.03)  # maps, classes, intercept, has-grains, material
 _ADAPTATION_SIDE_PX, _ADAPTATION_BATCH_SIZE, _SIMULATED_PER_BATCH = 160, 8, 2
 
 
@@ -120,14 +120,17 @@ def compute_losses(maps: Tensor, survey: Tensor, true_maps: Tensor, flags: Tenso
     is_allowed = torch.cat([(flags & (1 << index)) > 0 for index in range(CLASS_COUNT)], 1)
     class_loss = _compute_set_loss(maps[:, 2:], is_allowed).mean()
     specimen_fraction = ((flags & NON_SPECIMEN_FLAG) == 0).float().mean((1, 2, 3))
+    survey_losses = compute_survey_losses(survey, true_survey)
+    return torch.stack([map_loss, class_loss, *((loss * specimen_fraction).mean() for loss in survey_losses)])
+
+
+def compute_survey_losses(survey: Tensor, true_survey: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each sample: of the intercept, of has-grains and of the material."""
     log_intercept, has_grains = true_survey[:, 0], true_survey[:, 1]
     # A window with a handful of regions, or with grains of a few pixels, cannot show whether they are grains.
     is_decidable = ~has_grains.isnan() & ~(log_intercept > 6.5) & ~(log_intercept < 2.2)
     size_loss = functional.smooth_l1_loss(survey[:, 0] + 5, log_intercept.nan_to_num(5), beta=0.3, reduction="none")
     grain_loss = functional.binary_cross_entropy_with_logits(survey[:, 1], has_grains.nan_to_num(0), reduction="none")
-    survey_losses = (
-        size_loss * ~log_intercept.isnan(),
-        grain_loss * is_decidable,
-        _compute_set_loss(survey[:, 2:], true_survey[:, 2:] > 0),
-    )
-    return torch.stack([map_loss, class_loss, *((loss * specimen_fraction).mean() for loss in survey_losses)])
+    is_allowed = true_survey[:, 2 : survey.shape[1]] > 0
+    material_loss = _compute_set_loss(survey[:, 2:], is_allowed) * is_allowed.any(1)
+    return size_loss * ~log_intercept.isnan(), grain_loss * is_decidable, material_loss

@@ -20,4 +20,4 @@ class Material(IntEnum):
     COATING = 8
     UNETCHED = 9
     OTHER = 10
-    TWO_PHASE = 11  # networks of earlier stored models have no such output
+    TWO_PHASE = 11  # only the material classifier has this output

@@ -1,7 +1,7 @@
 """Grain size, from micrographs or from given label images."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from nital.analyses.phases.definition import (
     open_phase_model,
 )
 from nital.analyses.phases.quantities import list_fraction_quantities
+from nital.analyses.specimen_surveys import SpecimenSurveys
 from nital.errors import NitalError, NotMeasurableError
 from nital.image.lazy import intersect_masks, map_pixels
 from nital.image.micrograph import Micrograph
@@ -41,13 +42,14 @@ from nital.results.schema import ModelRecord
 from nital.runs.api import make_run_function
 from nital.runs.corrections import Segmentation
 from nital.runs.definition import Measurement
+from nital.runs.fields import Field as RunField
 from nital.runs.mosaic import TilePlan
 from nital.segmentation.grain_map import OTHER_PHASE_LABEL, label_image, label_matrix_window, label_window
 from nital.segmentation.grain_plan import GrainFinder, GrainPlan
 from nital.segmentation.phase_map import PhasePlan, plan_phases, segment_tile
-from nital.segmentation.structure.finder import LearnedFinder
-from nital.segmentation.structure.inference import load_structure_network
-from nital.segmentation.structure.material import explain_missing_grains, survey_whole_image
+from nital.segmentation.structure.ferrite_pearlite import FerritePearliteModel
+from nital.segmentation.structure.finder import LearnedFinder, share_plan
+from nital.segmentation.structure.material import explain_missing_grains, identify_material
 from nital.segmentation.threshold.grains import ThresholdFinder, ThresholdOptions
 
 _FINDER_METHODS = {
@@ -136,6 +138,7 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
 
     kind = "grains"
     options_model = GrainRecipe
+    survey_specimen: SpecimenSurveys | None = None
 
     def __init__(self, options: GrainRecipe, models: Mapping[str, Any] | None = None) -> None:
         super().__init__(options, models)
@@ -155,9 +158,17 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
             self.title = f"Grain size of {self.phase_name}"
             self.quantities = [*list_fraction_quantities(self.classes), *GRAIN_QUANTITIES]
 
+    def prepare_specimens(self, fields: Sequence[RunField], specimens: Mapping[str, str]) -> None:
+        surveys = SpecimenSurveys(fields, specimens, self.options.reading)
+        if self.finder.method == LearnedFinder.method and not self._has_own_finder:
+            self.survey_specimen = surveys
+        if isinstance(self.phase_model, FerritePearliteModel):
+            self.phase_model = replace(self.phase_model, survey_specimen=surveys)
+
     def _open_finder(self) -> GrainFinder:
         has_thresholds = self.options.threshold != ThresholdOptions()
         finder = self.open_model("model", LearnedFinder.load)
+        self._has_own_finder = finder is not None
         if (self.options.method or ("threshold" if has_thresholds else "learned")) == "threshold":
             if finder:
                 raise NitalError("--model is for the learned method; the threshold method and its options take none.")
@@ -172,8 +183,10 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
 
     def plan_grains(self, image: Micrograph) -> GrainPlan:
         plan = self.finder.plan(image)
+        if self.survey_specimen:
+            plan = share_plan(plan, partial(self.survey_specimen, image))
         if self.finder.method == ThresholdFinder.method and plan.has_structure:  # thresholds cut any texture into cells
-            plan = replace(plan, cause=explain_missing_grains(survey_whole_image(image, load_structure_network())[0]))
+            plan = replace(plan, cause=explain_missing_grains(identify_material(image)))
         return plan.assume_grains() if self.options.assume_grains else plan
 
     def segment(self, image: Micrograph) -> Segmentation:

@@ -18,6 +18,7 @@ from nital.analyses.phases.quantities import (
     list_detail_quantities,
     list_fraction_quantities,
 )
+from nital.analyses.specimen_surveys import SpecimenSurveys
 from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Tile, get_full_window
@@ -35,12 +36,13 @@ from nital.results.schema import ModelRecord
 from nital.runs.api import make_run_function
 from nital.runs.corrections import Segmentation, make_paint_tool
 from nital.runs.definition import AnalysisDefinition, Measurement
+from nital.runs.fields import Field as RunField
 from nital.runs.mosaic import TilePlan
 from nital.runs.recipe import FERRITE_PEARLITE, Recipe
 from nital.segmentation.fraction_error import FractionError
 from nital.segmentation.phase_map import PhasePlan, plan_phases, segment_tile
 from nital.segmentation.phase_model import PhaseModel
-from nital.segmentation.structure.ferrite_pearlite import load_ferrite_pearlite_model
+from nital.segmentation.structure.ferrite_pearlite import FerritePearliteModel, load_ferrite_pearlite_model
 from nital.segmentation.structure.inference import load_structure_network
 from nital.settings import Settings
 
@@ -134,6 +136,10 @@ class PhaseAnalysis(_PhaseMeasurer[PhaseRecipe]):
         self.method, self.simulated, self.depth = self.model.method, self.model.simulated, self.model.depth
         self.fraction_error = self.model.fraction_error
         self.set_classes(self.model.classes)
+
+    def prepare_specimens(self, fields: Sequence[RunField], specimens: Mapping[str, str]) -> None:
+        if isinstance(self.model, FerritePearliteModel):
+            self.model = replace(self.model, survey_specimen=SpecimenSurveys(fields, specimens, self.options.reading))
 
     def segment(self, image: Micrograph) -> Segmentation:
         plan = plan_phases(image, self.model)

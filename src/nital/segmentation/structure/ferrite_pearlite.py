@@ -1,14 +1,17 @@
 """The built-in phase model for ferrite-pearlite steel: the hybrid method, trained on each image from its own seeds."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import product
 
 import cv2
 import numpy as np
 
 from nital.errors import NotMeasurableError
+from nital.image.masks import open_mask
 from nital.image.micrograph import Micrograph
 from nital.image.perturbation import UNSTABLE, perturb_image
 from nital.image.resampling import resample_image, round_zoom
@@ -26,9 +29,10 @@ from nital.segmentation.segmenter import Segmenter
 from nital.segmentation.structure.classes import MATRIX, ClassPlan, classify_structure
 from nital.segmentation.structure.ferrite_seeds import FERRITE, MIN_SEED_COUNT, PEARLITE, find_seeds
 from nital.segmentation.structure.inference import StructureLevels, load_structure_network
-from nital.segmentation.structure.material import explain_other_material, survey_whole_image
+from nital.segmentation.structure.material import explain_other_material, identify_material, share_survey
 from nital.segmentation.structure.survey import MAX_ZOOM, StructureSurvey, get_valid_frame
 from nital.segmentation.threshold.segmenter import ThresholdSegmenter
+from nital.simulate.truth import Material
 
 # The largest error on the steel-mosaic training images.
 _ERROR = FractionError(half_widths=(3.1, 3.1), reference_percents=(40, 60))
@@ -36,6 +40,8 @@ _MIN_INTERCEPT_PX, _MAX_INTERCEPT_PX, _MAX_ENLARGEMENT = 14, 40, 2  # for the hy
 _NETWORK_INTERCEPT_PX = 22
 _SAMPLE_SIDE_PX = 576  # a view larger than four such windows is sampled
 _POINTS_PER_CLASS = 500
+_DOES_NOT_APPLY = "The ferrite-pearlite model does not apply: {}. Train a model for it."
+_MIN_NODULE_ROUNDNESS, _MAX_NODULE_PERCENT = 0.7, 1  # pearlite fills the gaps between grains, so it is concave
 _MAX_CHANGED_PERCENT = 15  # of the map; its edges alone move by up to 8
 
 
@@ -48,24 +54,35 @@ class SteelFit:
     undecided_percent: float
 
 
+@dataclass(frozen=True, eq=False)
 class FerritePearliteModel(PhaseModel):
-    """It holds no classifier of its own, so it cannot be saved."""
+    """It holds no classifier of its own. `survey_specimen` gives the surveys of an image's specimen."""
+
+    survey_specimen: Callable[[Micrograph], Sequence[StructureSurvey]] | None = None
 
     @property
     def method(self) -> str:
         return "structure"
 
     def adapt(self, image: Micrograph) -> tuple[PhaseModel, Fraction, float]:
-        survey = survey_whole_image(image, load_structure_network())[0]
+        survey = identify_material(image)
+        if self.survey_specimen:
+            survey = share_survey(survey, partial(self.survey_specimen, image))
         if cause := explain_other_material(survey):
-            raise NotMeasurableError(f"The ferrite-pearlite model does not apply: {cause}. Train a model for it.")
+            raise NotMeasurableError(_DOES_NOT_APPLY.format(cause))
+        if survey.material == Material.PEARLITE:  # its intercept is that of the lamellae, which are no ferrite
+            survey = replace(survey, intercept_px=max(survey.intercept_px, _MAX_INTERCEPT_PX))
         zoom, samples = sample_view(image, survey)
         intercept_px, copies = survey.intercept_px * float(zoom), [perturb_image(sample) for sample in samples]
         copy_intercept_px = intercept_px * copies[0].shape[0] / samples[0].shape[0]
         fit, copy_fit = call_concurrently(
             lambda: fit_steel(samples, survey, intercept_px), lambda: fit_steel(copies, survey, copy_intercept_px)
         )
-        return PhaseModel(**vars(self) | {"segmenter": fit.segmenter}), zoom, _compare_fits(fit, copy_fit)
+        if _measure_nodule_percent(fit.labels, intercept_px) > _MAX_NODULE_PERCENT:
+            raise NotMeasurableError(
+                _DOES_NOT_APPLY.format("the image shows round nodules, like graphite in cast iron")
+            )
+        return replace(self, segmenter=fit.segmenter), zoom, _compare_fits(fit, copy_fit)
 
 
 def load_ferrite_pearlite_model() -> PhaseModel:
@@ -127,6 +144,18 @@ def fit_steel(samples: list[Micrograph], survey: StructureSurvey, intercept_px: 
     )
     labels = [preview.predict(sample, head, get_full_window(sample.shape)).labels for sample in samples]
     return SteelFit(HybridSegmenter(features, head), labels, undecided_percent)
+
+
+def _measure_nodule_percent(labels: list[np.ndarray], intercept_px: float) -> float:
+    """The area of round, dark islands, in percent of the valid area."""
+    area_px = 0.0
+    for one in labels:
+        is_dark = open_mask(one == PEARLITE, max(5, int(intercept_px / 4) | 1), cv2.MORPH_ELLIPSE)
+        for contour in cv2.findContours(is_dark.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
+            island_px = -cv2.contourArea(contour, oriented=True)  # negative for a hole
+            circle_px = np.pi * cv2.minEnclosingCircle(contour)[1] ** 2
+            area_px += island_px * (island_px > max((0.4 * intercept_px) ** 2, _MIN_NODULE_ROUNDNESS * circle_px))
+    return 100 * area_px / sum(map(np.count_nonzero, labels))
 
 
 def _compare_fits(fit: SteelFit, copy_fit: SteelFit) -> float:

@@ -7,6 +7,7 @@ brightest and smoothest phase of an etched steel.
 import cv2
 import numpy as np
 
+from nital.image.masks import open_mask
 from nital.image.micrograph import Micrograph, to_rgb
 from nital.segmentation.lighting import mirror_excluded
 
@@ -16,7 +17,8 @@ _SURE_PROBABILITY = 0.75
 _DETAIL_WIDTH = 0.2  # the widest lamella or etched boundary, as a share of the mean intercept
 _FERRITE_QUANTILE = 0.75
 # A darkness of 0 is the brighter ferrite nearby, and 1 the median pearlite.
-_MAX_FERRITE_DARKNESS, _EDGE_DARKNESS = 0.2, 0.5
+_MAX_FERRITE_DARKNESS, _MIN_PEARLITE_DARKNESS, _EDGE_DARKNESS = 0.2, 0.3, 0.5
+_MIN_COLONY_WIDTH = 1.5  # in intercepts; a ferrite grain that etches as dark as pale pearlite is narrower
 _MIN_CONTRAST = 0.04  # between the two, as a share of the ferrite's tone
 _MIN_PEARLITE_ROUGHNESS = 1.5  # times the ferrite's
 
@@ -35,7 +37,8 @@ def find_seeds(part: Micrograph, probability: np.ndarray, intercept_px: float) -
         is_core = filter_mask((probability > 0.5) & (darkness < _MAX_FERRITE_DARKNESS), cv2.MORPH_OPEN)
         is_near = filter_mask(is_core, cv2.MORPH_DILATE)
         is_rough = roughness > _MIN_PEARLITE_ROUGHNESS * np.median(roughness[is_core if is_core.any() else is_ferrite])
-        is_pale = ~is_near & is_rough & (darkness > _MAX_FERRITE_DARKNESS)
+        is_shaded = filter_mask(valid & (darkness > _MIN_PEARLITE_DARKNESS), cv2.MORPH_CLOSE)
+        is_pale = open_mask(is_shaded, int(_MIN_COLONY_WIDTH * intercept_px)) & (darkness > _MAX_FERRITE_DARKNESS)
         is_dark = (darkness > _EDGE_DARKNESS) & ~is_ferrite
         is_pearlite = is_dark | filter_mask(is_pale | is_dark | (is_pearlite & ~is_near & is_rough), cv2.MORPH_OPEN)
         is_ferrite = is_core | (is_near & (probability > 0.5) & (is_ferrite | (darkness < _EDGE_DARKNESS)))

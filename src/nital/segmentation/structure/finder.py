@@ -1,7 +1,7 @@
 """The default grain finder: the structure network, a watershed, and merging across weak borders."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
@@ -14,7 +14,7 @@ from nital.image.masks import open_mask
 from nital.image.micrograph import Micrograph
 from nital.image.resampling import get_covering_window, resample_image, round_zoom, unzoom_labels
 from nital.image.tiles import Window, get_window_shape
-from nital.learning.model_file import Member, read_model, translate_model_errors, write_model
+from nital.learning.model_file import Member, read_member_array, read_model, translate_model_errors, write_model
 from nital.measure.labels import remap_labels
 from nital.measure.one_phase import select_phase_grains
 from nital.networks.runtime import Network
@@ -30,7 +30,8 @@ from nital.segmentation.structure.inference import (
     predict_window,
     select_classes,
 )
-from nital.segmentation.structure.material import explain_missing_grains, survey_whole_image
+from nital.segmentation.structure.material import explain_missing_grains, share_survey, survey_whole_image
+from nital.segmentation.structure.material_classifier import WEIGHT_SHAPE, MaterialClassifier, load_material_classifier
 from nital.segmentation.structure.survey import MAX_ZOOM, WORKING_INTERCEPT_PX, StructureSurvey, survey_structure
 from nital.segmentation.structure.twins import mark_twin_borders
 from nital.segmentation.structure.watershed import segment_watershed
@@ -45,7 +46,7 @@ _MIN_CONSTITUENT_WIDTH_PX, _MIN_VOID_WIDTH_PX = 3, 9
 _MIN_MATRIX_WIDTH = 0.2  # of the mean intercept
 _SMALL_IMAGE_PX = 400_000  # enlarging a larger image more than twice costs too much time
 _CONTRAST_OFFSET = 0.05  # the boundary network draws stronger borders
-_CONTRAST_MEMBER = "contrast.onnx"
+_CONTRAST_MEMBER, _ENCODER_MEMBER, _MATERIAL_MEMBER = "contrast.onnx", "encoder.onnx", "material_weights"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,8 @@ class LearnedFinder:
         A boundary network that outlines grains that differ only in tone, in place of `network`.
     version : int
         1 in earlier models, which neither average a mirror image nor merge twins and invisible borders.
+    material_classifier : MaterialClassifier, optional
+        Corrects the shipped network's decision about the material, and whether it shows grains.
 
     Examples
     --------
@@ -83,10 +86,15 @@ class LearnedFinder:
     simulated: bool = False
     contrast_network: Network | None = None
     version: int = VERSION
+    material_classifier: MaterialClassifier | None = None
 
     @staticmethod
     def shipped() -> LearnedFinder:
-        return LearnedFinder(load_structure_network(), contrast_network=Network(read_shipped_graph("boundaries-8bit")))
+        return LearnedFinder(
+            load_structure_network(),
+            contrast_network=Network(read_shipped_graph("boundaries-8bit")),
+            material_classifier=load_material_classifier(),
+        )
 
     @staticmethod
     def load(path: str | Path) -> LearnedFinder:
@@ -97,6 +105,10 @@ class LearnedFinder:
     def deserialize(settings: Mapping[str, Any], members: Mapping[str, Any]) -> LearnedFinder:
         if (version := settings.get("version", 1)) not in range(1, VERSION + 1):
             raise ValueError(f"unsupported version {version!r} of the grain finder")
+        classifier = None
+        if _ENCODER_MEMBER in members:
+            weights = read_member_array(members, _MATERIAL_MEMBER, np.float32, WEIGHT_SHAPE)
+            classifier = MaterialClassifier(Network.checked(members[_ENCODER_MEMBER]), weights)
         kind = BoundaryFinder if BoundaryFinder.member_name in members else LearnedFinder
         return kind(
             Network.checked(members[kind.member_name]),
@@ -105,6 +117,7 @@ class LearnedFinder:
             bool(settings["simulated"]),
             Network.checked(members[_CONTRAST_MEMBER]) if _CONTRAST_MEMBER in members else None,
             version,
+            classifier,
         )
 
     def save(self, path: str | Path) -> None:
@@ -115,12 +128,15 @@ class LearnedFinder:
             name: getattr(self, name) for name in ("method", "weakest_border", "least_area_px", "simulated", "version")
         }
         networks = {self.member_name: self.network, _CONTRAST_MEMBER: self.contrast_network}
-        return settings, {name: network.graph for name, network in networks.items() if network}
+        members: dict[str, Member] = {name: network.graph for name, network in networks.items() if network}
+        if classifier := self.material_classifier:
+            members |= {_ENCODER_MEMBER: classifier.encoder.graph, _MATERIAL_MEMBER: classifier.weights}
+        return settings, members
 
     def plan(self, image: Micrograph) -> GrainPlan:
         """The whole image decides whether there are grains. The zoom and the levels are those of the valid area."""
-        whole, is_restricted = survey_whole_image(image, self.network)
-        survey = survey_structure(image, self.network) if is_restricted else whole
+        whole, is_restricted = survey_whole_image(image, self.network, self.material_classifier)
+        survey = survey_structure(image, self.network, self.material_classifier) if is_restricted else whole
         survey = survey if survey.has_grains == whole.has_grains else whole
         max_zoom = MAX_ZOOM if math.prod(image.shape) < _SMALL_IMAGE_PX else 2
         has_lines_only = survey.material in (Material.PLAIN_GRAINS, Material.TWINNED_GRAINS)
@@ -199,6 +215,16 @@ class BoundaryFinder(LearnedFinder):
     def _label_view(self, view: Micrograph, survey: Any, window: Window) -> tuple[np.ndarray, np.ndarray]:
         strength = boundary_model.predict_strength(self.network, view, survey.levels, window)
         return self._segment_strength(strength), strength
+
+
+def share_plan(plan: GrainPlan, survey_specimen: Callable[[], Sequence[StructureSurvey]]) -> GrainPlan:
+    """A `LearnedFinder`'s plan after `share_survey`. Only whether there are grains is shared."""
+    if not isinstance(own := plan.survey, StructureSurvey):
+        return plan
+    shared = share_survey(own, survey_specimen)
+    if shared.has_grains == own.has_grains:
+        return plan
+    return replace(plan, cause=explain_missing_grains(shared), survey=shared, is_single_phase=not shared.is_two_phase)
 
 
 def _get_corner(window: Window) -> list[int]:

@@ -14,6 +14,7 @@ from nital.networks.inputs import Levels
 from nital.networks.runtime import Network
 from nital.parallel import map_in_threads
 from nital.segmentation.structure.inference import StructureLevels, compute_class_probabilities
+from nital.segmentation.structure.material_classifier import MaterialClassifier
 from nital.simulate.truth import MATRIX, NON_SPECIMEN, Material
 
 WORKING_INTERCEPT_PX = 27
@@ -22,6 +23,7 @@ MAX_ZOOM = 3
 # Textures pass for single-phase grains most easily, and ferrite beside much pearlite scores lowest among true grains.
 _MIN_GRAIN_LOGIT, _MIN_FERRITE_GRAIN_LOGIT = 2.5, 0.0
 _MAX_LOGIT = 6  # bounds the influence of one window
+_SURE_PROBABILITY = 0.9  # such a window needs no second opinion
 _AMPLE_WINDOW_COUNT = 6
 _MIN_SIDE_PX = 96
 _ZOOM_TOLERANCE = 0.45  # octaves between a trial zoom and the zoom that it suggests
@@ -29,7 +31,11 @@ _ZOOM_TOLERANCE = 0.45  # octaves between a trial zoom and the zoom that it sugg
 
 @dataclass(frozen=True)
 class StructureSurvey:
-    """The result at one `zoom`. `intercept_px` is in image pixels, and has no meaning without grains."""
+    """The result at one `zoom`. `intercept_px` is in image pixels, and has no meaning without grains.
+
+    `is_consistent` says whether the intercept seen at that zoom is the working intercept. `is_corrected` is set
+    after a `MaterialClassifier`, whose probabilities are sharper.
+    """
 
     zoom: Fraction
     intercept_px: float
@@ -37,11 +43,19 @@ class StructureSurvey:
     class_fractions: tuple[float, ...]
     material_probabilities: tuple[float, ...]
     levels: StructureLevels
+    is_consistent: bool = True
+    is_corrected: bool = False
 
     @property
     def has_grains(self) -> bool:
-        is_steel = self.material_probabilities[Material.FERRITE_PEARLITE] > 0.4 and self.class_fractions[MATRIX] > 0.15
-        return self.grain_logit > (_MIN_FERRITE_GRAIN_LOGIT if is_steel else _MIN_GRAIN_LOGIT)
+        return self.is_consistent and self.grain_margin > 0
+
+    @property
+    def grain_margin(self) -> float:
+        """By how much `grain_logit` exceeds the limit for this material."""
+        probability = max(self.material_probabilities[one] for one in (Material.FERRITE_PEARLITE, Material.TWO_PHASE))
+        has_second_phase = probability > (0.5 if self.is_corrected else 0.4) and self.class_fractions[MATRIX] > 0.15
+        return self.grain_logit - (_MIN_FERRITE_GRAIN_LOGIT if has_second_phase else _MIN_GRAIN_LOGIT)
 
     @property
     def is_two_phase(self) -> bool:
@@ -56,7 +70,9 @@ class StructureSurvey:
         return Material(int(np.argmax(self.material_probabilities)))
 
 
-def survey_structure(image: Micrograph, network: Network) -> StructureSurvey:
+def survey_structure(
+    image: Micrograph, network: Network, classifier: MaterialClassifier | None = None
+) -> StructureSurvey:
     """Zoom until the intercept that the network sees is the working intercept. Only there do grains count as found."""
     frame = get_valid_frame(image)
     min_side_px, max_side_px = sorted(stop - start for start, stop in frame)
@@ -74,7 +90,7 @@ def survey_structure(image: Micrograph, network: Network) -> StructureSurvey:
 
     def get_sampler(target_zoom: float) -> _WindowSampler:
         zoom = limit_zoom(target_zoom)
-        return samplers.setdefault(zoom, _WindowSampler(resample_image(image, zoom), zoom, frame, network))
+        return samplers.setdefault(zoom, _WindowSampler(resample_image(image, zoom), zoom, frame, network, classifier))
 
     default_zoom = 1 if max_side_px < 900 else 1 / 2
     rejected = []
@@ -88,15 +104,21 @@ def survey_structure(image: Micrograph, network: Network) -> StructureSurvey:
                 rejected.append(survey)
                 break
             sampler = get_sampler(WORKING_INTERCEPT_PX / survey.intercept_px)
-    survey = rejected[0] if rejected else get_sampler(default_zoom).survey_fully()
-    return replace(survey, grain_logit=min(survey.grain_logit, _MIN_FERRITE_GRAIN_LOGIT))
+    return rejected[0] if rejected else replace(get_sampler(default_zoom).survey_fully(), is_consistent=False)
 
 
 class _WindowSampler:
     """Evaluates windows spread over one zoomed view, each at most once."""
 
-    def __init__(self, view: Micrograph, zoom: Fraction, frame: list[tuple[int, int]], network: Network) -> None:
-        self.view, self.zoom, self.network = view, zoom, network
+    def __init__(
+        self,
+        view: Micrograph,
+        zoom: Fraction,
+        frame: list[tuple[int, int]],
+        network: Network,
+        classifier: MaterialClassifier | None,
+    ) -> None:
+        self.view, self.zoom, self.network, self.classifier = view, zoom, network, classifier
         self.windows = spread_windows([(int(start * zoom), -(-stop * zoom // 1)) for start, stop in frame])
         self.results: dict[int, np.ndarray | None] = {}
 
@@ -140,6 +162,7 @@ class _WindowSampler:
             tuple(np.average(rows[:, 8:12], 0, weights).tolist()),
             tuple(np.average(rows[:, 12:], 0, weights).tolist()),
             StructureLevels(Levels(tuple(mean), spread), bright_level),
+            is_corrected=self.classifier is not None,
         )
 
     def _evaluate_window(self, index: int) -> np.ndarray | None:
@@ -149,12 +172,16 @@ class _WindowSampler:
         if np.count_nonzero(valid) < min(256, valid.size):
             return None
         levels = StructureLevels.measure(part)
-        maps, survey = self.network.run_all(["maps", "survey"], levels.build_input(part))
+        maps, survey = self.network.run_all(["maps", "survey"], feed := levels.build_input(part))
+        if self.classifier and (survey[1] < _MAX_LOGIT or softmax(survey[2:]).max() < _SURE_PROBABILITY):
+            survey = self.classifier.correct_survey(feed["image"], survey)
+        probabilities = np.zeros(len(Material))
+        probabilities[: len(survey) - 2] = softmax(survey[2:])
         fractions = compute_class_probabilities(maps[:, ::4, ::4]).mean((1, 2))
         weight = (valid.mean() * (1 - fractions[NON_SPECIMEN])) ** 4 + 1e-9
         logit = np.clip(survey[1], -_MAX_LOGIT, _MAX_LOGIT)
         statistics = levels.bright_level, levels.levels.spread, *levels.levels.mean
-        return np.array([weight, np.clip(survey[0] + 5, 1, 8), logit, *statistics, *fractions, *softmax(survey[2:])])
+        return np.array([weight, np.clip(survey[0] + 5, 1, 8), logit, *statistics, *fractions, *probabilities])
 
 
 def get_valid_frame(image: Micrograph) -> list[tuple[int, int]]:
