@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -51,11 +52,26 @@ def compare_magnifications(data):
     print_table(["steel", "G", "G", "difference"], rows)
 
 
+def check_merges(data):
+    """Against model-labelled strokes that each lie within one parent grain."""
+    rows = []
+    for name, strokes in json.loads(
+        (data.resolve().parent / "cases/twins/merges.json").read_text(encoding="utf-8")
+    ).items():
+        found = nital.find_grains(data / "unlabelled" / name)
+        joined_count = sum(len({found.labels[y, x] for x, y in stroke}) == 1 for stroke in strokes)
+        rows.append([name, found.labels.max(), found.twin_count, f"{joined_count} of {len(strokes)}"])
+    print_table(["image", "grains", "twins merged", "strokes within one grain"], rows)
+    areas = np.bincount(nital.find_grains(data / "unlabelled/ferrite-pearlite-s50c.JPG").labels.ravel())[1:]
+    print(f"The s50c has {len(areas)} ferrite grains, {np.mean(areas < 200):.0%} of them under 200 px.\n")
+
+
 def list_decisions(data):
     groups = {
         "unlabelled, with grains": ["unlabelled/[bf]*", "unlabelled/aus*", "unlabelled/ductile-iron-[ab]*"],
         "grain sets": ["grains/*/test/images/*"],
         "unlabelled, grainless": ["unlabelled/*unetched*", "unlabelled/martensite*", "unlabelled/aluminium*"],
+        "real, grainless": ["real/dendrites/*", "real/iron/grey*", "real/steel/martensite*", "real/steel/bainite*"],
         "uhcs and superalloy, grainless": ["phases/uhcs/test/images/*", "phases/superalloy/test/images/*"],
     }
     rows = []
@@ -128,6 +144,7 @@ if __name__ == "__main__":
     parts = {
         "accuracy": measure_accuracy,
         "magnifications": compare_magnifications,
+        "merges": check_merges,
         "decisions": list_decisions,
         "mount": measure_mount,
         "ferrite": measure_ferrite,

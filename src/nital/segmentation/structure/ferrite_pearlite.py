@@ -35,14 +35,14 @@ from nital.segmentation.threshold.segmenter import ThresholdSegmenter
 from nital.simulate.truth import Material
 
 # The largest error on the steel-mosaic training images.
-_ERROR = FractionError(half_widths=(3.1, 3.1), reference_percents=(40, 60))
+_ERROR = FractionError(half_widths=(5.2, 5.2), reference_percents=(40, 60))
 _MIN_INTERCEPT_PX, _MAX_INTERCEPT_PX, _MAX_ENLARGEMENT = 14, 40, 2  # for the hybrid method
 _NETWORK_INTERCEPT_PX = 22
 _SAMPLE_SIDE_PX = 576  # a view larger than four such windows is sampled
 _POINTS_PER_CLASS = 500
 _DOES_NOT_APPLY = "The ferrite-pearlite model does not apply: {}. Train a model for it."
 _MIN_NODULE_ROUNDNESS, _MAX_NODULE_PERCENT = 0.7, 1  # pearlite fills the gaps between grains, so it is concave
-_MAX_CHANGED_PERCENT = 15  # of the map; its edges alone move by up to 8
+_MAX_CHANGED_PERCENT = 15  # of the map; the edges of very fine grains alone move by 11
 
 
 @dataclass(frozen=True, eq=False)
