@@ -30,7 +30,7 @@ CONDITIONS = {
     "uneven light and mount": {"unevenness": 0.2, "mount_share": 0.15},
 }
 KEYS = {"iron": ["graphite_percent", "nodules_per_mm2"], "porosity": ["porosity_percent"], "inclusions": list("ACD")}
-SEEDS = range(7000, 7020)
+SEEDS = range(7100, 7120)
 ETCHED_KEYS = "graphite_percent", "pearlite_percent"
 
 
@@ -58,7 +58,7 @@ def run_nital(kind: str, pixels: np.ndarray) -> dict[str, float]:
         return dict.fromkeys(KEYS[kind], 0)  # a refusal counts as an error of 100%
     if kind == "inclusions":
         return {name: field.continuous_severities[f"{name} thin"] for name in "ACD"}
-    return {key: getattr(field, key) for key in KEYS[kind]}
+    return {key: getattr(field, key) or 0 for key in KEYS[kind]}
 
 
 def compare_accuracy() -> None:

@@ -265,3 +265,13 @@ def test_flake_field_rules_out_a_pass_on_each_variant():
     images = [simulate_iron((400, 500), form=form).pixels for form in ("spheroidal", "flake")]
     specimen = run_iron(images, pixel_size_um=1, limits=["nodularity_iso_945_rounded_percent>=0"]).specimens[0]
     assert "flake graphite has no nodularity" in specimen.cause
+
+
+def test_metal_in_dim_light_is_not_mount():
+    iron = simulate_iron(seed=7001, unevenness=0.2, mount_share=0.15)
+    field = run_iron(iron.pixels, pixel_size_um=1).images[0]
+    assert field.graphite_percent == approx(iron.truth["graphite_percent"], rel=0.05)
+
+
+def test_dark_band_across_the_field_is_not_graphite():
+    assert "too large for graphite" in run_iron(draw_nodules().add_bar(300, 240, 700, 40).render(1, 3)).images[0].cause

@@ -44,7 +44,7 @@ from nital.measure.nodularity import (
     classify_sizes,
     fill_particle_holes,
 )
-from nital.measure.regions import build_object_table
+from nital.measure.regions import Regions, build_object_table
 from nital.report.overlay import Overlay, build_object_overlay
 from nital.results.quantity import Quantity
 from nital.results.schema import Chart, ImageResult
@@ -169,6 +169,8 @@ class IronAnalysis(ParticleAnalysis[IronRecipe]):
         particles = classify_graphite(regions, image.pixel_size_um, overrides)
         warnings = _check_graphite(particles, area_px, image.pixel_size_um)
 
+        if segmentation.route == "automatic":
+            _check_extent(regions, image.shape)
         has_form, fractions = particles.forms < len(FORMS), measure_fractions(tally)
         graphite_error = estimate_area_error(segmentation, "graphite", regions, area_px)
         estimates = {
@@ -288,6 +290,14 @@ def _check_graphite(particles: GraphiteParticles, area_px: int, pixel_size_um: f
     if (pixel_size_um or 0) > _MAX_PIXEL_SIZE_UM:
         warnings.append("Pixels are larger than the 1 µm that the standards allow, so small particles read too round.")
     return warnings
+
+
+def _check_extent(regions: Regions, shape: tuple[int, int]) -> None:
+    """Flakes may cross a field, but a wide dark area that does is mount, a cavity or pearlite."""
+    left, right, top, bottom = regions.box
+    is_spanning = (right - left >= shape[1] - 2) | (bottom - top >= shape[0] - 2)
+    if (is_spanning & (regions.solidity > 0.5) & (regions.area_px > 0.03 * shape[0] * shape[1])).any():
+        raise NotMeasurableError("A dark area crosses the field, and is too large for graphite.")
 
 
 def _measure_matrix(tally: PhaseTally, error_percent: float | None) -> dict[str, Estimate]:

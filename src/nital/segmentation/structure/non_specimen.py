@@ -27,8 +27,10 @@ from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, add_margin, get_full_window, get_window_shape, intersect_window, split_tiles
 from nital.io.hashing import hash_array
 from nital.parallel import map_in_threads
+from nital.segmentation.lighting import interpolate_blocks
 from nital.segmentation.structure.inference import StructureLevels, compute_class_probabilities, load_structure_network
 from nital.segmentation.structure.survey import survey_structure
+from nital.segmentation.threshold.shading import estimate_shading
 from nital.simulate.truth import NON_SPECIMEN
 
 MOUNT_NOTE = "mount or empty area"
@@ -173,6 +175,14 @@ def _may_have_mounted_border(image: Micrograph, shape: tuple[int, int]) -> bool:
     return max(levels) - min(levels) > _MIN_CONTRAST * max(levels)
 
 
+def _flatten_shading(smooth: np.ndarray) -> np.ndarray:
+    """Only where a corner is dark, so that metal in dim light is not taken for mount."""
+    if smooth[_CORNERS].min() >= _DARK_LEVELS[0] * np.percentile(smooth[::2, ::2], 95):
+        return smooth
+    gain = interpolate_blocks(estimate_shading(Micrograph(smooth, 255.0)), get_full_window(smooth.shape))
+    return cv2.divide(smooth, gain[: len(smooth), : smooth.shape[1]], dtype=cv2.CV_8U)
+
+
 def _find_dark_areas(smooth: np.ndarray) -> list[np.ndarray]:
     """Masks of the dark areas with the shape of mount, which may hold filler, gaps and empty tiles."""
     candidates = list[np.ndarray]()
@@ -289,7 +299,7 @@ def _predict_non_specimen(thumbnail: Micrograph) -> np.ndarray:
 def _find_mounts(thumbnail: Micrograph, predict: Callable[[], np.ndarray], is_polished: bool) -> tuple[_Mount, ...]:
     grey = thumbnail.to_grey8()
     smooth = cv2.medianBlur(grey, 5)
-    dark_areas = _find_dark_areas(smooth)
+    dark_areas = _find_dark_areas(_flatten_shading(smooth))
     areas = [*dark_areas, *_find_flat_areas(smooth, dark_areas)]
     mounts, levels = [], [np.median(grey[area]) for area in areas]
     for index, area in enumerate(areas):
