@@ -222,7 +222,8 @@ def _is_porous_coating(smooth: np.ndarray, area: np.ndarray) -> bool:
     if not interior.any() or not rest.any():
         return False
     own, other = (cv2.morphologyEx(smooth * one, cv2.MORPH_CLOSE, np.ones((31, 31), np.uint8)) for one in (area, ~area))
-    is_spot = smooth < 0.55 * np.where(area, own, other)
+    # Resin between bright letters or filler is no spot.
+    is_spot = smooth < 0.55 * np.where(area, np.minimum(own, 1.2 * np.median(smooth[interior])), other)
     return bool(
         np.median(smooth[interior]) > _MIN_COATING_RATIO * np.median(smooth[rest])
         and is_spot[interior].mean() > max(_MIN_PORE_FRACTION, 3 * is_spot[rest].mean())
