@@ -22,14 +22,14 @@ from nital.io.discovery import find_images
 OVERLAP_SHARE, NOISE, CORNER_BRIGHTNESS = 0.1, 3, 0.75
 
 
-def cut_tiles(pixels, directory, count=3, seed=0, overlap_share=OVERLAP_SHARE):
+def cut_tiles(pixels, directory, count=3, seed=0):
     """count x count shuffled tiles with jitter, noise and vignetting. Returns their true x and y by name."""
     generator, expected = np.random.default_rng(seed), {}
-    size = ((np.array(pixels.shape[1::-1]) - 8) / (count - overlap_share * (count - 1))).astype(int)
+    size = ((np.array(pixels.shape[1::-1]) - 8) / (count - OVERLAP_SHARE * (count - 1))).astype(int)
     y, x = np.mgrid[-1 : 1 : size[1] * 1j, -1 : 1 : size[0] * 1j]
     light = CORNER_BRIGHTNESS ** ((x * x + y * y) / 2)
     for number, cell in zip(generator.permutation(count**2), np.ndindex(count, count), strict=True):
-        x, y = expected[f"{number}.tif"] = cell * size * (1 - overlap_share) + generator.uniform(1, 7, 2)
+        x, y = expected[f"{number}.tif"] = cell * size * (1 - OVERLAP_SHARE) + generator.uniform(1, 7, 2)
         tile = cv2.warpAffine(pixels, np.array([[1, 0, -x], [0, 1, -y]]), size.tolist(), flags=cv2.INTER_LANCZOS4)
         tile = (tile.T * light.T).T + generator.normal(0, NOISE, tile.shape)
         tifffile.imwrite(directory / f"{number}.tif", tile.clip(0, 255).round().astype(np.uint8))
@@ -106,20 +106,12 @@ def align_with_m2stitch(paths):
 
 
 def measure_speed(data, scratch):
-    """OpenCV drops some of the real tiles, so it is also timed on tiles with the wider overlap that it needs."""
-    paths = sorted((data / "real" / "tiles").glob("*.jpg"))
-    compare_speed("ten real tiles", paths, scratch / "mosaic.tif", importlib.util.find_spec("m2stitch"))
-    scene = read_pixels(nital.stitch_tiles(paths, scratch / "scene.tif", pixel_size_um=1).path)[400:3400, 20:2480]
-    names = cut_tiles(scene, scratch, overlap_share=0.3)
-    compare_speed("nine tiles with 30% overlap", [scratch / name for name in names], scratch / "mosaic.tif", False)
-
-
-def compare_speed(title, paths, output, has_m2stitch):
+    paths, output = sorted((data / "real" / "tiles").glob("*.jpg")), scratch / "mosaic.tif"
     methods = {
         "nital": lambda: f"{len(nital.stitch_tiles(paths, output, pixel_size_um=1, overwrite=True).positions)} tiles",
         "OpenCV Stitcher (SCANS)": lambda: stitch_with_opencv(paths, output),
     }
-    if has_m2stitch:
+    if importlib.util.find_spec("m2stitch"):
         methods["m2stitch"] = lambda: align_with_m2stitch(paths)
     rows = []
     for name, method in methods.items():
@@ -129,7 +121,7 @@ def compare_speed(title, paths, output, has_m2stitch):
             outcome = method()
             times.append((time.perf_counter() - start, time.process_time() - processor_start))
         rows.append([name, *(f"{seconds:.2f}" for seconds in np.min(times, axis=0)), outcome])
-    print_table([title, "seconds", "processor seconds", "outcome"], rows)
+    print_table(["ten real tiles", "seconds", "processor seconds", "outcome"], rows)
 
 
 def measure_memory(data, scratch):
