@@ -49,7 +49,7 @@ def measure_placement(data, scratch):
     errors, placed_count, accepted_count, foreign = [], 0, 0, None
     refs = find_images([data / "real"], [data / "real" / name for name in ("files", "indents")])
     for ref in refs:
-        if min((pixels := read_pixels(ref)).shape[:2]) < 700:
+        if min((pixels := read_pixels(ref)).shape[:2]) < 700 or "-mask" in ref.id:
             continue
         expected = cut_tiles(pixels, directory := Path(tempfile.mkdtemp(dir=scratch)))
         if foreign is not None and "tiles" not in ref.id:
