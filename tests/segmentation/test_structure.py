@@ -116,6 +116,19 @@ def test_grain_run_counts_only_the_matrix(steel):
     assert field.grain_count == pytest.approx(np.sum(np.bincount(steel.grains[is_ferrite]) > 100), rel=0.15)
 
 
+@pytest.mark.parametrize("binder_grey", [0.35, 0.85])
+def test_binder_between_round_grains_is_no_grain(binder_grey):
+    rng = np.random.default_rng(0)
+    crystal = grow_polycrystal(SHAPE, 48, rng)
+    is_grain = cv2.GaussianBlur(1 - crystal.lines(3.5), (0, 0), 1) > 0.5
+    is_grain = cv2.morphologyEx(
+        is_grain.view(np.uint8), cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (23, 23))
+    )
+    found = nital.find_grains(apply_camera_model(np.where(is_grain, 0.6, binder_grey), rng))
+    is_pool = cv2.erode(1 - is_grain, np.ones((7, 7), np.uint8)) > 0
+    assert np.mean(found.labels[is_pool] > 0) < 0.1 < 0.95 < np.mean(found.labels[is_grain > 0] > 0)
+
+
 def test_graphite_leaves_the_count(nodular_iron):
     pixels, is_graphite = nodular_iron
     found = nital.find_grains(pixels)

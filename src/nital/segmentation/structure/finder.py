@@ -22,6 +22,7 @@ from nital.networks.shipped import STRIDE, read_shipped_graph
 from nital.segmentation.grain_plan import NO_GRAINS, GrainPlan, Regions, Stages
 from nital.segmentation.lighting import mirror_excluded
 from nital.segmentation.structure import boundary_model
+from nital.segmentation.structure.binder import find_binder
 from nital.segmentation.structure.borders import Borders, measure_contrast, merge_across
 from nital.segmentation.structure.fragments import absorb_fragments
 from nital.segmentation.structure.inference import (
@@ -32,7 +33,14 @@ from nital.segmentation.structure.inference import (
 )
 from nital.segmentation.structure.material import explain_missing_grains, share_survey, survey_whole_image
 from nital.segmentation.structure.material_classifier import WEIGHT_SHAPE, MaterialClassifier, load_material_classifier
-from nital.segmentation.structure.survey import MAX_ZOOM, WORKING_INTERCEPT_PX, StructureSurvey, survey_structure
+from nital.segmentation.structure.survey import (
+    MAX_ZOOM,
+    WORKING_INTERCEPT_PX,
+    StructureSurvey,
+    get_valid_frame,
+    spread_windows,
+    survey_structure,
+)
 from nital.segmentation.structure.twins import mark_twin_borders
 from nital.segmentation.structure.watershed import segment_watershed
 from nital.simulate.truth import CONSTITUENT, MATRIX, VOID, Material
@@ -45,6 +53,7 @@ _MIN_ETCHED_INTERCEPT_PX = 19  # etched lines give the same G there as at the wo
 _MIN_CONSTITUENT_WIDTH_PX, _MIN_VOID_WIDTH_PX = 3, 9
 _MIN_MATRIX_WIDTH = 0.2  # of the mean intercept
 _SMALL_IMAGE_PX = 400_000  # enlarging a larger image more than twice costs too much time
+_MIN_BINDER_PROBABILITY = 0.2  # two distinct tones must confirm it
 _CONTRAST_OFFSET = 0.05  # the boundary network draws stronger borders
 _CONTRAST_MEMBER, _ENCODER_MEMBER, _MATERIAL_MEMBER = "contrast.onnx", "encoder.onnx", "material_weights"
 
@@ -144,6 +153,9 @@ class LearnedFinder:
         intercept_px = min(max(survey.intercept_px, min_intercept_px), WORKING_INTERCEPT_PX)
         zoom = min(intercept_px / survey.intercept_px, max_zoom)
         survey = replace(survey, zoom=Fraction(1) if 1 < zoom < _MIN_ENLARGEMENT else round_zoom(zoom))
+        if survey.has_grains and survey.material_probabilities[Material.TWO_PHASE] > _MIN_BINDER_PROBABILITY:
+            frame = [(int(start * survey.zoom), int(stop * survey.zoom)) for start, stop in get_valid_frame(image)]
+            survey = replace(survey, binder=find_binder(resample_image(image, survey.zoom), spread_windows(frame)))
         size_px = _WIDTH_PER_INTERCEPT * survey.intercept_px
         return GrainPlan(self, explain_missing_grains(whole), size_px, survey, is_single_phase=not survey.is_two_phase)
 
@@ -174,6 +186,8 @@ class LearnedFinder:
         strength, classes = predict_window(
             self.network, view, survey.levels, window, _to_strength_and_classes, 2, is_mirrored
         )
+        if survey.binder:
+            classes[survey.binder.mark(mirror_excluded(view.read_window(window)).to_grey8())] = CONSTITUENT
         if survey.has_grains and survey.is_two_phase:
             return self._segment_matrix(strength, classes, survey.intercept_px * float(survey.zoom)), strength
         # Dark grains of one phase are no constituent. Nor are colonies and packets where the user assumes grains.
@@ -246,7 +260,7 @@ def _merge_false_borders(
 
 
 def _is_tone_contrasted(survey: StructureSurvey) -> bool:
-    return survey.material == Material.CONTRASTED_GRAINS and survey.class_fractions[VOID] < 0.015
+    return not survey.binder and survey.material == Material.CONTRASTED_GRAINS and survey.class_fractions[VOID] < 0.015
 
 
 def _to_strength_and_classes(maps: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from nital.image.tiles import Window
 from nital.networks.inputs import Levels
 from nital.networks.runtime import Network
 from nital.parallel import map_in_threads
+from nital.segmentation.structure.binder import Binder
 from nital.segmentation.structure.inference import StructureLevels, compute_class_probabilities
 from nital.segmentation.structure.material_classifier import MaterialClassifier
 from nital.simulate.truth import MATRIX, NON_SPECIMEN, Material
@@ -45,6 +46,7 @@ class StructureSurvey:
     levels: StructureLevels
     is_consistent: bool = True
     is_corrected: bool = False
+    binder: Binder | None = None
 
     @property
     def has_grains(self) -> bool:
@@ -60,10 +62,8 @@ class StructureSurvey:
     @property
     def is_two_phase(self) -> bool:
         """Whether pearlite, martensite, graphite or a binder lies beside the matrix."""
-        return (
-            self.material in (Material.FERRITE_PEARLITE, Material.CAST_IRON, Material.TWO_PHASE)
-            and self.class_fractions[MATRIX] < 0.97
-        )
+        may_have_two = self.material in (Material.FERRITE_PEARLITE, Material.CAST_IRON, Material.TWO_PHASE)
+        return self.binder is not None or (may_have_two and self.class_fractions[MATRIX] < 0.97)
 
     @property
     def material(self) -> Material:
