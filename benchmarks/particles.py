@@ -30,7 +30,7 @@ CONDITIONS = {
     "uneven light and mount": {"unevenness": 0.2, "mount_share": 0.15},
 }
 KEYS = {"iron": ["graphite_percent", "nodules_per_mm2"], "porosity": ["porosity_percent"], "inclusions": list("ACD")}
-SEEDS = range(7100, 7120)
+SEEDS = range(7200, 7220)
 ETCHED_KEYS = "graphite_percent", "pearlite_percent"
 
 
@@ -102,17 +102,17 @@ def compare_cameras() -> None:
 
 
 def measure_etched_iron() -> None:
-    print("Etched iron by form and pearlite, 4 images each: how many get numbers and the right form; largest errors")
+    print("Etched iron by form and pearlite, 4 images each: how many get numbers, form and pearlite; largest errors")
     for form, pearlite_percent in product(("spheroidal", "vermicular", "flake"), (0, 30, 70, 90, 100)):
         rows = []
         for seed in SEEDS[:4]:
             image = simulate_iron((600, 800), form=form, pearlite_percent=pearlite_percent, seed=seed)
             field = run_analysis("iron", image.pixels, pixel_size_um=1).images[0]
             if not field.cause:
-                errors = [abs((getattr(field, key) or 0) - image.truth[key]) for key in ETCHED_KEYS]
+                errors = [abs(np.array(getattr(field, key), float) - image.truth[key]) for key in ETCHED_KEYS]
                 rows.append([field.graphite_form == form, *errors])
-        graphite, pearlite = np.max(rows, 0)[1:] if rows else (np.nan, np.nan)
-        counts = f"{len(rows)} {sum(row[0] for row in rows)}"
+        graphite, pearlite = np.fmax.reduce(rows)[1:] if rows else (np.nan, np.nan)
+        counts = f"{len(rows)} {sum(row[0] for row in rows)} {sum(np.isfinite(row[2]) for row in rows)}"
         print(f"{form:11} {pearlite_percent:3}%   {counts}   graphite {graphite:.1f}   pearlite {pearlite:.1f}")
 
 

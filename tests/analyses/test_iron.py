@@ -275,3 +275,9 @@ def test_metal_in_dim_light_is_not_mount():
 
 def test_dark_band_across_the_field_is_not_graphite():
     assert "too large for graphite" in run_iron(draw_nodules().add_bar(300, 240, 700, 40).render(1, 3)).images[0].cause
+
+
+def test_little_ferrite_in_pearlite_is_found():
+    iron = simulate_iron((600, 800), form="flake", pearlite_percent=90, seed=7100)
+    field = run_iron(iron.pixels, pixel_size_um=1).images[0]
+    assert field.pearlite_percent == approx(iron.truth["pearlite_percent"], abs=3)

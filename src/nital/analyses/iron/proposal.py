@@ -142,10 +142,12 @@ def plan_iron(surface: Surface, is_etched: bool | None, min_score: float = 1) ->
     else:
         level = shapes.tone + 0.15 * contrast if shapes.is_nodular else valley
         plan = IronPlan(surface, replace(shapes, level=level))
-    if not has_ferrite:
-        return replace(plan, ferrite_level=256 if is_pearlitic else None, is_undivided=not is_pearlitic)
+    if not has_ferrite and not is_pearlitic:
+        return replace(plan, is_undivided=True)
     is_graphite = plan.mark_graphite(window)
     tones = plan.smooth_matrix(relative, is_graphite)[valid & ~is_graphite]
+    if is_pearlitic:  # a little ferrite is far brighter than any colony
+        return replace(plan, ferrite_level=min(1.5 * float(np.median(tones)), 250))
     ferrite_level = _find_ferrite_level(tones)
     if ferrite_level is None or is_etched or has_boundaries or np.mean(tones < ferrite_level) > 2 * _MIN_PEARLITE_SHARE:
         return replace(plan, ferrite_level=ferrite_level, is_undivided=ferrite_level is None)
