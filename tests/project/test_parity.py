@@ -66,6 +66,13 @@ def make_dendrites(_):
     return pixels, 1, Correction(tool="add", points=[(60, 120), (190, 80)])
 
 
+def make_indents(_):
+    rows, columns = np.indices((240, 400))
+    is_indent = (np.abs(rows - 110) + np.abs(columns - 110) < 40) | (np.abs(rows - 110) + np.abs(columns - 290) < 34)
+    pixels = np.where(is_indent, 50, 200) + np.random.default_rng(0).normal(0, 3, rows.shape)
+    return cv2.GaussianBlur(pixels, (0, 0), 0.8).astype(np.uint8), 1, Correction(tool="delete", points=[(110, 110)])
+
+
 CASES = {
     "phases": make_phases,
     "grains": make_grains,
@@ -73,6 +80,8 @@ CASES = {
     "iron": partial(make_particles, simulate_iron, (400, 500)),
     "porosity": partial(make_particles, simulate_porosity, (400, 500)),
     "inclusions": partial(make_particles, simulate_inclusions, (710, 710)),
+    "particles": partial(make_particles, partial(simulate_porosity, scratch_count=0), (400, 500)),
+    "hardness": make_indents,
     "layers": make_layers,
     "decarb": make_decarb,
     "dendrites": make_dendrites,
@@ -101,11 +110,14 @@ def test_python_the_command_line_and_the_app_agree(kind, tmp_path, open_service)
     pixels, pixel_size_um, correction = CASES[kind](models)
     write_picture(path := directory / "field.png", pixels)
     options = {"model": models / "model.nital"} if any(models.iterdir()) else {}
+    options |= {"test": "HV1"} if kind == "hardness" else {}
     (directory / "nital/project.json").write_text("{}", encoding="utf-8")
 
     service = open_service(directory)
     (key,) = service.project.snapshot.images
-    service.patch_settings({"options": {kind: {name: model.name for name, model in options.items()}}})
+    service.patch_settings(
+        {"options": {kind: {name: getattr(value, "name", value) for name, value in options.items()}}}
+    )
     service.set_scale(key, Scale(pixel_size_um=pixel_size_um))
     top, bottom, right = len(pixels) - EXCLUDED_SIDE_PX, len(pixels) - 1, EXCLUDED_SIDE_PX - 1
     service.add_edit(key, Edit(kind="exclusion", points=[(0, top), (right, top), (right, bottom), (0, bottom)]))
@@ -126,7 +138,7 @@ def test_python_the_command_line_and_the_app_agree(kind, tmp_path, open_service)
         tmp_path / "out",
     ]
     outcome = CliRunner().invoke(
-        app, list(map(str, command + [word for model in options.values() for word in ("--model", model)]))
+        app, list(map(str, command + [word for name, value in options.items() for word in (f"--{name}", value)]))
     )
     assert outcome.exit_code == 0, outcome.output
     assert get_values(RunResult.load(tmp_path / "out").images[0].estimates) == uncorrected

@@ -1,6 +1,5 @@
 """An open project, with every operation that a front end can request."""
 
-import math
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,13 +11,12 @@ from typing import Any
 from nital.cache import LRUCache
 from nital.errors import NitalError
 from nital.io.names import check_file_name
-from nital.limits import MAX_WHOLE_PIXELS
 from nital.project.adjustments import get_edit_sources
 from nital.project.background import Task, Worker
-from nital.project.catalog import DATA_DIRECTORY_NAME, ImageEntry, Snapshot
+from nital.project.catalog import DATA_DIRECTORY_NAME, Snapshot
 from nital.project.composites import CompositeKind, CompositeSummary, combine_images
 from nital.project.display import TileRenderer
-from nital.project.drawing import draw_exclusions
+from nital.project.edit_validation import EditValidator
 from nital.project.grade_view import GradeViewer
 from nital.project.grain_examples import GrainLabeller
 from nital.project.history import Change, Direction
@@ -29,7 +27,7 @@ from nital.project.options import build_recipe, is_trained_here, list_trained_mo
 from nital.project.overlays import encode_overlay
 from nital.project.phase_view import PhaseViewer
 from nital.project.recipes import RECIPES_DIRECTORY_NAME, attach_models, list_conflicts, load_project_recipes
-from nital.project.records import BUILT_IN_KINDS, CLICK_KINDS, REGION, Edit, ImageRecord, ProjectSettings, Scale
+from nital.project.records import Edit, ImageRecord, ProjectSettings, Scale
 from nital.project.reports import Procedure, run_procedures
 from nital.project.scales import ScaleScope, is_transferable
 from nital.project.store import Project
@@ -41,7 +39,6 @@ from nital.project.upload import Batch
 from nital.project.views import SpecimenView, View, build_object_table, build_view, find_object_row
 from nital.project.watcher import SETTLE_TIME_S
 from nital.results.limits import resolve_limits
-from nital.runs.corrections import TEACH
 from nital.runs.definition import AnalysisDefinition
 from nital.runs.recipe import Recipe, load_recipes, save_recipes
 from nital.runs.registry import get_definition
@@ -80,6 +77,7 @@ class ProjectService:
         self.warm_up: Worker[None] = Worker()
         self.runner: Worker[list[Path]] = Worker(reserved_cores=0)
         self.composer: Worker[CompositeSummary] = Worker(reserved_cores=0)
+        self._validator = EditValidator(self.pipeline, self.labeller, self._wait_for_definition)
         self._viewed_key = ""
         self.project.reserve_write_lock()
 
@@ -146,14 +144,16 @@ class ProjectService:
         return self.survey.summarise(definition, snapshot, self._viewed_key, own_definitions)
 
     def add_edit(self, key: str, edit: Edit, client_id: str = "", change_id: str | None = None) -> None:
-        """A request whose `change_id` has been applied is ignored. The edits of a missing image are kept for it."""
+        """A request whose `change_id` has been applied is ignored, and a second click takes the first back.
+
+        The edits of a missing image are kept for it.
+        """
         entry = self.project.get_entry(key)
         if entry.record and change_id in entry.record.change_ids:
             return
-        replaced = self._validate_edit(entry, edit) if entry.status else []
-        added = (
-            () if replaced and (replaced[-1].kind, replaced[-1].value) == (edit.kind, edit.value) else (edit,)
-        )  # a second click takes one back
+        replaced = self._validator.validate_edit(self.project.snapshot, entry, edit) if entry.status else []
+        is_second_click = replaced and (replaced[-1].kind, replaced[-1].value) == (edit.kind, edit.value)
+        added = () if is_second_click else (edit,)
 
         def update(record: ImageRecord) -> dict[str, Any]:
             if change_id in record.change_ids:
@@ -352,51 +352,6 @@ class ProjectService:
         if self.exporter.task:
             self._export_training_files(0).end_event.wait(_EXPORT_TIMEOUT_S)
         self.project.close()
-
-    def _validate_edit(self, entry: ImageEntry, edit: Edit) -> list[Edit]:
-        """Raise if the edit is invalid. Returns the earlier clicks on the same grain or pixel, which it replaces."""
-        snapshot = self.project.snapshot
-        image = self.images.load_image(snapshot, entry)
-        if any(x >= image.shape[1] or y >= image.shape[0] for x, y in edit.points):
-            raise NitalError(f"That lies outside the {image.shape[1]} x {image.shape[0]} pixels of {entry.ref.id}.")
-        if (
-            edit.kind in ("label", "correction", "exclusion", "inclusion", REGION)
-            and math.prod(image.shape) > MAX_WHOLE_PIXELS
-        ):
-            raise NitalError(
-                f"Painting and excluding work on images of up to {MAX_WHOLE_PIXELS:,} pixels. "
-                "Train on fields cut from this mosaic; a run then measures all of it."
-            )
-        if not snapshot.settings.filter_edits([edit]):
-            raise NitalError("That phase has been removed.")
-        if edit.kind == "exclusion" and not (image.get_valid_mask() & ~draw_exclusions([edit], image.shape)).any():
-            raise NitalError("That would exclude the whole image. Draw around the part to leave out.")
-        if edit.kind in CLICK_KINDS:
-            grains = self.labeller.get_grains(snapshot, entry, edit.points[0])
-            if not (label := grains.get_label(edit.points[0])):
-                raise NitalError("There is no grain there.")
-            return [click for click in entry.get_edits(*CLICK_KINDS) if grains.get_label(click.points[0]) == label]
-        if edit.kind == "inclusion":
-            x, y = edit.points[0]
-            if self.images.load_specimen(snapshot, entry).get_valid_mask()[y, x] or not image.get_valid_mask()[y, x]:
-                raise NitalError("nital did not take that for mount. Click an area that it has hatched by itself.")
-        elif edit.kind == REGION:
-            get_definition(edit.analysis)
-            if not (image.get_valid_mask() & draw_exclusions([edit], image.shape)).any():
-                raise NitalError("That region lies wholly in excluded area.")
-        elif edit.kind == TEACH:
-            self.pipeline.check_edit(self._wait_for_definition(edit.analysis or ""), snapshot, entry, edit)
-            return [click for click in list_clicks(entry, edit.analysis or "") if click.points == edit.points]
-        elif edit.kind not in BUILT_IN_KINDS:
-            try:
-                definition = self._wait_for_definition(edit.analysis or "", entry.key)
-                self.pipeline.check_edit(definition, snapshot, entry, edit)
-            except NitalError:
-                if edit.analysis != "grains" or not snapshot.find_edited(*CLICK_KINDS):
-                    raise
-                # The grade also covers grains that grain size leaves out.
-                self.pipeline.check_edit(self.pipeline.get_grain_definition(snapshot), snapshot, entry, edit)
-        return []
 
     def _wait_for_models(self, kind: str) -> dict[str, Any]:
         get_definition(kind)

@@ -49,6 +49,7 @@ const getViewPath = () => `images/${state.imageKey}/views/${state.analysis}`;
 
 export async function loadView() {
   if (!state.image || state.showsReport || state.connection !== "open") return;
+  if (state.view && state.pending.length > 1 && !state.saveError) return; // it would be out of date at once
   const path = getViewPath();
   const cell = isPartialView() ? state.centre.map((position) => Math.floor(position / CENTRE_STEP_PX)) : "";
   const requestKey = `${path} ${state.project.status.revision} ${state.showsUncertainty} ${cell}`;
