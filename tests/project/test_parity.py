@@ -53,9 +53,8 @@ def make_layers(_):
 
 
 def make_decarb(_):
-    pixels = np.full((400, 400), 200, np.uint8)
-    pixels[:60], pixels[110:, np.arange(400) % 20 < 8] = 20, 80
-    return pixels, 1, Correction(tool="drag", points=[(200, 60), (200, 45)])
+    line = Correction(tool="add", points=[(200, 100), (200, 260)], value="total")
+    return nital.simulate_decarburisation((600, 800), 1).pixels, 1, line
 
 
 def make_dendrites(_):
