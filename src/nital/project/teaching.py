@@ -99,7 +99,7 @@ def warm_up_teaching(field: LiveField) -> None:
     definition, (rows, columns) = cast(RoleAnalysis, field.definition), field.image.shape
     roles = [role.name for role in definition.roles if role.is_required]
     clicks = [
-        Correction(tool=TEACH, points=[(columns // 2, (2 * index + 1) * rows // (2 * len(roles)))], value=role)
+        Correction(tool=TEACH, points=((columns // 2, (2 * index + 1) * rows // (2 * len(roles))),), value=role)
         for index, role in enumerate(roles)
     ]
     segment_field(definition, field.image, corrections=clicks)

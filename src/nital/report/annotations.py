@@ -50,7 +50,11 @@ def draw_annotations(
                     cv2.polylines(picture, [points], False, colour, thickness, cv2.LINE_AA, _SHIFT)
     canvas, offset = Image.fromarray(picture), np.divide(origin, step)
     draw = ImageDraw.Draw(canvas)
-    labelled = [(one, box / step - offset) for one, box in zip(annotations, place_labels(annotations, shape), strict=True) if one.label]
+    labelled = [
+        (one, box / step - offset)
+        for one, box in zip(annotations, place_labels(annotations, shape), strict=True)
+        if one.label
+    ]
     for annotation, box in labelled:
         draw.line([tuple(np.divide(annotation.anchor, step) - offset), tuple(box.mean(0))], "white", (width + 1) // 2)
     with font_lock:
@@ -79,7 +83,9 @@ def place_labels(annotations: Sequence[Annotation], shape: tuple[int, int]) -> l
             extent = np.array([load_font(_MIN_FONT_PX).getlength(annotation.label) / _MIN_FONT_PX + 0.8, 1.4]) * size
         width, height = np.ceil(extent / cell).astype(int)
         covered = cv2.boxFilter(occupancy, -1, (width, height), anchor=(0, 0), normalize=False)
-        corners = np.minimum(np.indices(occupancy.shape)[::-1].transpose(1, 2, 0) * cell, np.maximum(frame - extent - 1, 0))
+        corners = np.minimum(
+            np.indices(occupancy.shape)[::-1].transpose(1, 2, 0) * cell, np.maximum(frame - extent - 1, 0)
+        )
         distances = np.linalg.norm((corners + extent / 2 - annotation.anchor) * [0.6, 1], axis=2) / cell
         is_inside = (np.indices(occupancy.shape).transpose(1, 2, 0)[..., ::-1] * cell <= corners + cell).all(2)
         row, column = np.unravel_index(np.where(is_inside, distances + 2 * covered, np.inf).argmin(), occupancy.shape)
