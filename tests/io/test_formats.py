@@ -261,7 +261,7 @@ def test_lengths(tenths, unit, mark):
     assert parse_length_um(f"{tenths // 10}{mark}{tenths % 10}{unit[0]}") == pytest.approx(tenths / 10 * unit[1])
 
 
-@pytest.mark.parametrize("text", ["200", "0um", "-5um", "1,000um", "3 inch", ""])
+@pytest.mark.parametrize("text", ["200", "0um", "-5um", "1,000um", "3 px", ""])
 def test_unclear_lengths_are_refused(text):
     with pytest.raises(NitalError, match="such as 200um"):
         parse_length_um(text)

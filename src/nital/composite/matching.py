@@ -78,8 +78,8 @@ class Matcher:
     def _compute_thumbnail(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         rows, columns = np.maximum(np.array(frame.shape) // self.factor, 1)
         if (path := frame.path.with_suffix(f".{self.factor}")).exists():
-            detail, spectrum = np.split(np.fromfile(path, np.float32), [rows * columns])
-            return detail.reshape(rows, columns), spectrum.reshape(self._spectrum_shape)
+            stored = np.split(np.fromfile(path, np.float32), [rows * columns])
+            return stored[0].reshape(rows, columns), stored[1].reshape(self._spectrum_shape)
         window = slice(rows * self.factor), slice(columns * self.factor)
         grey, valid = cv2.resize(frame.read_grey(window), (columns, rows), interpolation=cv2.INTER_AREA), None
         if (mask := frame.read_valid(window)) is not None:

@@ -48,7 +48,7 @@ def stitch_tiles(
 
     Examples
     --------
-    >>> import tifffile
+    >>> import numpy as np, tifffile
     >>> field = np.random.default_rng(0).integers(0, 256, (200, 360), np.uint8)
     >>> tifffile.imwrite("left.tif", field[:, :200])
     >>> tifffile.imwrite("right.tif", field[:, 160:])

@@ -80,6 +80,7 @@ def write_rois(path: str | Path, labels: np.ndarray) -> int:
 
     Examples
     --------
+    >>> import numpy as np
     >>> nital.write_rois("RoiSet.zip", np.array([[1, 0, 2]]))
     2
     """
