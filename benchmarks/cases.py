@@ -17,12 +17,12 @@ SIMULATORS = {
     "decarb": "simulate_decarburisation",
     "dendrites": "simulate_dendrites",
 }
-TRAINABLE = {  # the roles of the dark and the bright pixels
+TRAINABLE = {  # the roles of the dark and the bright pixels, or of a section from the outside inwards
     "iron": ("graphite", "matrix"),
     "porosity": ("pore", "metal"),
     "inclusions": ("oxide", "matrix"),
-    "layers": ("layer 1", "substrate"),
-    "decarb": ("core", "ferrite"),
+    "layers": ("mount", "layer 1", "substrate"),
+    "decarb": ("mount", "ferrite", "core"),
     "dendrites": ("interdendritic", "primary"),
 }
 

@@ -37,11 +37,13 @@ def write_fine_grains(folder):
     write_csv(f"{folder}/points.csv", ["image", "x", "y", "label"], clicks)
 
 
-def write_role_labels(roles, images, directory):
-    """Two roles, split at Otsu's threshold: enough to time training."""
-    grey = nital.read_micrograph(f"{images}/field.png").to_grey8()
-    is_bright = cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[1]
-    nital.write_labels(directory / "field.tif", is_bright + 1)
+def write_role_labels(roles, field, directory):
+    """A section's own regions, or two roles split at Otsu's threshold: enough to time training."""
+    if len(roles) == 3:
+        labels = 1 + (field.regions > 0) + (field.regions == field.regions.max())
+    else:
+        labels = 1 + cv2.threshold(nital.Micrograph(field.pixels).to_grey8(), 0, 1, cv2.THRESH_OTSU)[1]
+    nital.write_labels(directory / "field.tif", labels)
     (directory / "classes.txt").write_text("\n".join(roles), encoding="utf-8")
 
 
@@ -77,15 +79,15 @@ def prepare_inputs():
             Path(f"{kind}-{size}").mkdir()
             Image.fromarray(field.pixels).save(f"{kind}-{size}/field.png")
             if kind in TRAINABLE:
-                write_role_labels(TRAINABLE[kind], f"{kind}-{size}", Path(f"{kind}-{size}-labels"))
-        write_role_labels(("particle", "matrix"), f"porosity-{size}", Path(f"particles-{size}-labels"))
+                write_role_labels(TRAINABLE[kind], field, Path(f"{kind}-{size}-labels"))
+        write_role_labels(("particle", "matrix"), fields["porosity"], Path(f"particles-{size}-labels"))
         write_weld_bead(size)
         for name in ("tiles", "series", "hardness"):
             Path(f"{name}-{size}").mkdir()
         tips = np.array([(250, 150), (350, 250), (250, 350), (150, 250)])
         indented = cv2.fillPoly(fields["air-cooled"].pixels.copy(), [tips], (20, 20, 20), cv2.LINE_AA)
         Image.fromarray(indented).save(f"hardness-{size}/field.png")
-        cut_tiles(pixels := fields["air-cooled"].pixels, Path(f"tiles-{size}"))
+        cut_tiles(pixels := fields["air-cooled"].pixels, Path(f"tiles-{size}"), count=2)
         for side in (1, 3, 5):
             Image.fromarray(cv2.blur(pixels, (side, side))).save(f"series-{size}/{side}.png")
     for method in ("hybrid", "glcm", "threshold"):
