@@ -17,12 +17,12 @@ SIMULATORS = {
     "decarb": "simulate_decarburisation",
     "dendrites": "simulate_dendrites",
 }
-TRAINABLE = {  # the roles of the dark and the bright pixels, or of a section from the outside inwards
+TRAINABLE = {  # the roles of the dark and the bright pixels, after any mount
     "iron": ("graphite", "matrix"),
     "porosity": ("pore", "metal"),
     "inclusions": ("oxide", "matrix"),
     "layers": ("mount", "layer 1", "substrate"),
-    "decarb": ("mount", "ferrite", "core"),
+    "decarb": ("mount", "core", "ferrite"),
     "dendrites": ("interdendritic", "primary"),
 }
 

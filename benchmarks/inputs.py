@@ -38,11 +38,12 @@ def write_fine_grains(folder):
 
 
 def write_role_labels(roles, field, directory):
-    """A section's own regions, or two roles split at Otsu's threshold: enough to time training."""
-    if len(roles) == 3:
+    """A coating's own regions, or else a split at Otsu's threshold: enough to time training."""
+    labels = 1 + cv2.threshold(nital.Micrograph(field.pixels).to_grey8(), 0, 1, cv2.THRESH_OTSU)[1]
+    if "layer 1" in roles:
         labels = 1 + (field.regions > 0) + (field.regions == field.regions.max())
-    else:
-        labels = 1 + cv2.threshold(nital.Micrograph(field.pixels).to_grey8(), 0, 1, cv2.THRESH_OTSU)[1]
+    elif "mount" in roles:
+        labels = 1 + labels * (field.regions > 0)
     nital.write_labels(directory / "field.tif", labels)
     (directory / "classes.txt").write_text("\n".join(roles), encoding="utf-8")
 
