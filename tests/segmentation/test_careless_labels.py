@@ -85,7 +85,8 @@ def test_model_error_survives_saving_and_widens_the_interval(case, tmp_path):
         nital.run_phases(example.image, one).images[0].fraction_intervals_percent["phase 1"]
         for one in (loaded, replace(loaded, fraction_error=None))
     )
-    assert np.ptp(with_error) - np.ptp(without_error) == pytest.approx(2 * model.fraction_error.half_widths[0], rel=0.1)
+    added_width = np.sqrt(np.ptp(with_error) ** 2 - np.ptp(without_error) ** 2)
+    assert added_width == pytest.approx(2 * model.fraction_error.half_widths[0], rel=0.1)
 
 
 def test_wrong_points_are_outvoted():
