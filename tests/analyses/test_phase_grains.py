@@ -35,6 +35,10 @@ def test_fraction_and_interval_equal_those_of_phases(image, analyses):
     assert under_grains == under_phases and under_grains.systematic > 0
 
 
+def test_default_run_finds_the_same_ferrite_grains(image, analyses):
+    np.testing.assert_array_equal(nital.find_grains(image).labels, analyses[0][1].labels)
+
+
 @pytest.mark.parametrize(("phase", "grain_share"), [("pearlite", 0), ("ferrite", 1)])
 def test_painted_phase_reaches_the_grains(image, analyses, phase, grain_share):
     stroke = Correction(tool="paint", points=((60, 100), (380, 100)), radius_px=50, value=phase)

@@ -1,18 +1,25 @@
 """From a micrograph to numbered grains."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nital.errors import NotMeasurableError
 from nital.image.micrograph import Micrograph
 from nital.image.tiles import Window, get_full_window, get_window_shape
 from nital.io.reading import read_micrograph
 from nital.measure.labels import renumber_labels
 from nital.segmentation.grain_plan import GrainFinder, GrainPlan, Regions, Stages
+from nital.segmentation.phase_map import plan_phases, segment_tile
+from nital.segmentation.phase_model import PhaseModel
+from nital.segmentation.structure.ferrite_pearlite import load_ferrite_pearlite_model
+from nital.segmentation.structure.ferrite_seeds import FERRITE
 from nital.segmentation.structure.finder import LearnedFinder
+from nital.segmentation.structure.fragments import select_ferrite_grains
 from nital.segmentation.structure.non_specimen import exclude_non_specimen
 from nital.segmentation.threshold.grains import ThresholdFinder
 
@@ -79,13 +86,21 @@ def find_grains(
     """
     loaded = read_micrograph(image)
     image = exclude_non_specimen(loaded)
-    plan = plan_grains(image, finder)
+    plan = add_ferrite_plan(plan_grains(image, finder), image, load_ferrite_pearlite_model())
     found = label_image(image, plan.assume_grains() if assume_grains else plan, with_stages, matrix_only=True)
     return replace(found, warnings=found.warnings + image.warnings[len(loaded.warnings) :])
 
 
 def plan_grains(image: Micrograph, finder: GrainFinder | None = None) -> GrainPlan:
     return (finder or LearnedFinder.shipped()).plan(image)
+
+
+def add_ferrite_plan(plan: GrainPlan, image: Micrograph, model: PhaseModel) -> GrainPlan:
+    """In steel, the built-in `model` outlines the ferrite, since the network alone takes pale pearlite for grains."""
+    if plan.is_steel and plan.has_structure:
+        with suppress(NotMeasurableError):
+            return replace(plan, ferrite_plan=plan_phases(image, model))
+    return plan
 
 
 def label_image(image: Micrograph, plan: GrainPlan, with_stages: bool, matrix_only: bool) -> GrainMap:
@@ -119,6 +134,10 @@ def label_matrix_window(image: Micrograph, plan: GrainPlan, window: Window) -> t
 def _label_regions(image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> Regions:
     if plan.has_structure or stages is not None:
         regions = plan.finder.label(image, plan, window, stages)
+        if plan.ferrite_plan:
+            is_ferrite = segment_tile(image, plan.ferrite_plan, window).labels == FERRITE
+            grains = select_ferrite_grains(np.abs(regions.labels), is_ferrite, plan.size_px)
+            regions = Regions(np.where(grains > 0, grains, -grains.max() - 1))
         if plan.has_structure and image.valid is None:
             return regions
         if plan.has_structure:

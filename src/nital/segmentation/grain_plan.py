@@ -16,7 +16,10 @@ NO_GRAINS = "No grain structure was found, so no grains are counted. Check the e
 
 @dataclass(frozen=True)
 class GrainPlan:
-    """`cause` says why no grains were found. `size_px` is a grain's typical width; `survey` is the finder's own."""
+    """`cause` says why no grains were found. `size_px` is a grain's typical width; `survey` is the finder's own.
+
+    `is_steel` is set where the shipped finder sees ferrite and pearlite. A `ferrite_plan` then replaces its matrix.
+    """
 
     finder: GrainFinder
     cause: str | None
@@ -24,6 +27,8 @@ class GrainPlan:
     survey: Any = None
     is_assumed: bool = False
     is_single_phase: bool = False
+    is_steel: bool = False
+    ferrite_plan: Any = None
 
     @property
     def has_structure(self) -> bool:

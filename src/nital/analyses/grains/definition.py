@@ -44,11 +44,19 @@ from nital.runs.corrections import Segmentation
 from nital.runs.definition import Measurement
 from nital.runs.fields import Field as RunField
 from nital.runs.mosaic import TilePlan
-from nital.segmentation.grain_map import OTHER_PHASE_LABEL, label_image, label_matrix_window, label_window
+from nital.segmentation.grain_map import (
+    OTHER_PHASE_LABEL,
+    add_ferrite_plan,
+    label_image,
+    label_matrix_window,
+    label_window,
+)
 from nital.segmentation.grain_plan import GrainFinder, GrainPlan
 from nital.segmentation.phase_map import PhasePlan, plan_phases, segment_tile
-from nital.segmentation.structure.ferrite_pearlite import FerritePearliteModel
+from nital.segmentation.structure.ferrite_pearlite import FerritePearliteModel, load_ferrite_pearlite_model
+from nital.segmentation.structure.ferrite_seeds import FERRITE
 from nital.segmentation.structure.finder import LearnedFinder, share_plan
+from nital.segmentation.structure.fragments import select_ferrite_grains
 from nital.segmentation.structure.material import explain_missing_grains, identify_material
 from nital.segmentation.threshold.grains import ThresholdFinder, ThresholdOptions
 
@@ -187,6 +195,9 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
             plan = share_plan(plan, partial(self.survey_specimen, image))
         if self.finder.method == ThresholdFinder.method and plan.has_structure:  # thresholds cut any texture into cells
             plan = replace(plan, cause=explain_missing_grains(identify_material(image)))
+        if self.matrix_only:
+            model = replace(load_ferrite_pearlite_model(), survey_specimen=self.survey_specimen)
+            plan = add_ferrite_plan(plan, image, model)
         return plan.assume_grains() if self.options.assume_grains else plan
 
     def segment(self, image: Micrograph) -> Segmentation:
@@ -195,7 +206,7 @@ class GrainAnalysis(GrainFindingAnalysis[GrainRecipe]):
             return grains
         plan = plan_phases(image, self.phase_model)
         phases, size_px = segment_tile(image, plan, get_full_window(image.shape)), grains.data.size_px
-        labels = renumber_labels(select_phase_grains(grains.labels, phases.labels == self.phase_label, size_px))
+        labels = renumber_labels(_select_grains(grains.labels, phases.labels, plan, self.phase_label, size_px))
         return replace(
             grains,
             labels=labels,
@@ -300,11 +311,18 @@ def _label_grains(image: Micrograph, plan: GrainPlan, tile: Tile) -> dict[str, n
     return {"labels": label_window(image, plan, tile.outer)}
 
 
+def _select_grains(
+    regions: np.ndarray, classes: np.ndarray, plan: PhasePlan, phase_label: int, size_px: float
+) -> np.ndarray:
+    is_ferrite = isinstance(plan.model, FerritePearliteModel) and phase_label == FERRITE
+    return (select_ferrite_grains if is_ferrite else select_phase_grains)(regions, classes == phase_label, size_px)
+
+
 def _label_phase_grains(
     image: Micrograph, grains: GrainPlan, phases: PhasePlan, phase_label: int, tile: Tile
 ) -> dict[str, np.ndarray]:
     classes = segment_tile(image, phases, tile.outer).labels
-    labels = select_phase_grains(label_window(image, grains, tile.outer), classes == phase_label, grains.size_px)
+    labels = _select_grains(label_window(image, grains, tile.outer), classes, phases, phase_label, grains.size_px)
     return {"labels": labels, "phases": classes}
 
 

@@ -42,6 +42,7 @@ _SAMPLE_SIDE_PX = 576  # a view larger than four such windows is sampled
 _POINTS_PER_CLASS = 500
 _DOES_NOT_APPLY = "The ferrite-pearlite model does not apply: {}. Train a model for it."
 _MIN_NODULE_ROUNDNESS, _MAX_NODULE_PERCENT = 0.7, 1  # pearlite fills the gaps between grains, so it is concave
+_CHANCE_NODULE_COUNT = 3
 _MAX_CHANGED_PERCENT = 15  # of the map; the edges of very fine grains alone move by 11
 
 
@@ -85,7 +86,7 @@ class FerritePearliteModel(PhaseModel):
         return replace(self, segmenter=fit.segmenter), zoom, _compare_fits(fit, copy_fit)
 
 
-def load_ferrite_pearlite_model() -> PhaseModel:
+def load_ferrite_pearlite_model() -> FerritePearliteModel:
     """A model with the classes ferrite and pearlite, for any usual magnification and tint.
 
     Segmenting an image of another material, or one whose map is not stable, raises `NotMeasurableError`.
@@ -147,15 +148,16 @@ def fit_steel(samples: list[Micrograph], survey: StructureSurvey, intercept_px: 
 
 
 def _measure_nodule_percent(labels: list[np.ndarray], intercept_px: float) -> float:
-    """The area of round, dark islands, in percent of the valid area."""
-    area_px = 0.0
+    """The area of round, dark islands, in percent of the valid area. The largest few may be round by chance."""
+    areas_px = []
     for one in labels:
         is_dark = open_mask(one == PEARLITE, max(5, int(intercept_px / 4) | 1), cv2.MORPH_ELLIPSE)
         for contour in cv2.findContours(is_dark.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
             island_px = -cv2.contourArea(contour, oriented=True)  # negative for a hole
             circle_px = np.pi * cv2.minEnclosingCircle(contour)[1] ** 2
-            area_px += island_px * (island_px > max((0.4 * intercept_px) ** 2, _MIN_NODULE_ROUNDNESS * circle_px))
-    return 100 * area_px / sum(map(np.count_nonzero, labels))
+            if island_px > max((0.4 * intercept_px) ** 2, _MIN_NODULE_ROUNDNESS * circle_px):
+                areas_px.append(island_px)
+    return 100 * sum(sorted(areas_px)[:-_CHANCE_NODULE_COUNT]) / sum(map(np.count_nonzero, labels))
 
 
 def _compare_fits(fit: SteelFit, copy_fit: SteelFit) -> float:

@@ -24,7 +24,7 @@ from nital.segmentation.lighting import mirror_excluded
 from nital.segmentation.structure import boundary_model
 from nital.segmentation.structure.binder import find_binder
 from nital.segmentation.structure.borders import Borders, measure_contrast, merge_across
-from nital.segmentation.structure.fragments import absorb_fragments
+from nital.segmentation.structure.fragments import WIDTH_PER_INTERCEPT, absorb_fragments
 from nital.segmentation.structure.inference import (
     compute_boundary_strength,
     load_structure_network,
@@ -46,7 +46,6 @@ from nital.segmentation.structure.watershed import segment_watershed
 from nital.simulate.truth import CONSTITUENT, MATRIX, VOID, Material
 
 VERSION = 2
-_WIDTH_PER_INTERCEPT = 1.15
 _MAX_MIRRORED_PX = 600_000  # at the working zoom; a larger image has grains enough for its errors to cancel
 _MIN_ENLARGEMENT = 1.3  # less costs time and sharpness and gains nothing
 _MIN_ETCHED_INTERCEPT_PX = 19  # etched lines give the same G there as at the working intercept, in half the time
@@ -156,8 +155,10 @@ class LearnedFinder:
         if survey.has_grains and survey.material_probabilities[Material.TWO_PHASE] > _MIN_BINDER_PROBABILITY:
             frame = [(int(start * survey.zoom), int(stop * survey.zoom)) for start, stop in get_valid_frame(image)]
             survey = replace(survey, binder=find_binder(resample_image(image, survey.zoom), spread_windows(frame)))
-        size_px = _WIDTH_PER_INTERCEPT * survey.intercept_px
-        return GrainPlan(self, explain_missing_grains(whole), size_px, survey, is_single_phase=not survey.is_two_phase)
+        size_px = WIDTH_PER_INTERCEPT * survey.intercept_px
+        is_steel = survey.is_corrected and survey.is_two_phase and whole.material == Material.FERRITE_PEARLITE
+        cause = explain_missing_grains(whole)
+        return GrainPlan(self, cause, size_px, survey, is_single_phase=not survey.is_two_phase, is_steel=is_steel)
 
     def label(self, image: Micrograph, plan: GrainPlan, window: Window, stages: Stages | None) -> Regions:
         zoom = plan.survey.zoom
@@ -205,7 +206,7 @@ class LearnedFinder:
         is_matrix = open_mask(~is_other, int(_MIN_MATRIX_WIDTH * intercept_px) | 1, cv2.MORPH_ELLIPSE)
         strength[~is_matrix] = 255
         regions = self._segment_strength(strength)
-        grains = select_phase_grains(regions, is_matrix, _WIDTH_PER_INTERCEPT * intercept_px)
+        grains = select_phase_grains(regions, is_matrix, WIDTH_PER_INTERCEPT * intercept_px)
         _, others = cv2.connectedComponents((grains == 0).view(np.uint8), connectivity=4)
         return np.where(grains > 0, grains, -others - grains.max())
 
@@ -222,9 +223,7 @@ class BoundaryFinder(LearnedFinder):
 
     def plan(self, image: Micrograph) -> GrainPlan:
         scale = boundary_model.find_working_scale(image, self.network)
-        return GrainPlan(
-            self, None if scale.has_grains else NO_GRAINS, _WIDTH_PER_INTERCEPT * scale.intercept_px, scale
-        )
+        return GrainPlan(self, None if scale.has_grains else NO_GRAINS, WIDTH_PER_INTERCEPT * scale.intercept_px, scale)
 
     def _label_view(self, view: Micrograph, survey: Any, window: Window) -> tuple[np.ndarray, np.ndarray]:
         strength = boundary_model.predict_strength(self.network, view, survey.levels, window)

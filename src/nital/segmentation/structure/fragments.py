@@ -4,10 +4,20 @@ import cv2
 import numpy as np
 
 from nital.measure.labels import fill_from_nearest, remap_labels
+from nital.measure.one_phase import select_phase_grains
 from nital.segmentation.structure.borders import Borders
 
+WIDTH_PER_INTERCEPT = 1.15
 _MIN_GRAIN_WIDTH = 0.42  # of the inscribed circle, as a share of the mean intercept
 _MIN_CONTACT_SHARE = 0.25  # of the outline; a small grain among other grains is a true section of one
+
+
+def select_ferrite_grains(regions: np.ndarray, is_ferrite: np.ndarray, size_px: float) -> np.ndarray:
+    """`select_phase_grains` without fragments. `size_px` is a grain's typical width."""
+    grains = select_phase_grains(regions, is_ferrite, size_px)
+    grains[(grains == 0) & (regions > 0)] = -1
+    absorb_fragments(grains, size_px / WIDTH_PER_INTERCEPT)
+    return np.maximum(grains, 0)
 
 
 def absorb_fragments(labels: np.ndarray, intercept_px: float) -> None:
