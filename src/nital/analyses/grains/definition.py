@@ -295,7 +295,7 @@ class GrainLabelAnalysis(GrainMeasurer[GrainMeasureRecipe]):
 def _find_largest_gap(labels: Labels, matrix: Labels) -> float:
     """The area in pixels of the largest counted region that is no grain, after any corrections."""
     is_gap = intersect_masks(map_pixels(np.logical_not, labels), map_pixels(partial(np.less, 0), matrix))
-    particles = iter_particles(map_pixels(np.uint8, is_gap))
+    particles = iter_particles(map_pixels(partial(np.asarray, dtype=np.uint8), is_gap))
     return max((regions.area_px.max(initial=0) for _, regions in particles), default=0)
 
 

@@ -53,7 +53,7 @@ def _measure_appearance(
     levels = np.quantile(colours[is_ferrite][::7], _FERRITE_QUANTILE, 0).astype(np.float32) + np.float32(0.02)
     tone = np.minimum.reduce(cv2.split(colours / levels))  # the channel that a tint darkens most
     solid = cv2.morphologyEx(cv2.morphologyEx(tone, cv2.MORPH_OPEN, disc), cv2.MORPH_CLOSE, disc)
-    solid /= _fit_ferrite_level(solid, is_ferrite)
+    solid = solid / _fit_ferrite_level(solid, is_ferrite)
     darkness = (1 - solid) / max(1 - np.median(solid[is_pearlite]), _MIN_CONTRAST)
     detail = cv2.convertScaleAbs(tone - cv2.GaussianBlur(tone, (0, 0), 2), alpha=2000, beta=0)
     return darkness, cv2.medianBlur(detail, 2 * len(disc) + 1)
