@@ -120,13 +120,7 @@ def sample_view(image: Micrograph, survey: StructureSurvey) -> tuple[Fraction, l
 
 def fit_steel(samples: list[Micrograph], survey: StructureSurvey, intercept_px: float) -> SteelFit:
     """`intercept_px` is in the samples' pixels."""
-    zoom = round_zoom(min(_NETWORK_INTERCEPT_PX / intercept_px, MAX_ZOOM))
-    seeds = []
-    for sample in samples:
-        plan = ClassPlan(replace(survey, levels=StructureLevels.measure(sample)), zoom, load_structure_network())
-        probabilities = classify_structure(sample, plan, with_probabilities=True).probabilities
-        assert probabilities is not None
-        seeds.append(find_seeds(sample, probabilities[..., MATRIX] / np.float32(255), intercept_px))
+    seeds = [find_seeds(sample, _predict_ferrite(sample, survey, intercept_px), intercept_px) for sample in samples]
     masks = [sample.get_valid_mask() for sample in samples]
     counts = np.sum([np.bincount(one[mask], minlength=3) for one, mask in zip(seeds, masks, strict=True)], 0)
     undecided_percent = 100 * counts[0] / counts.sum()
@@ -145,6 +139,17 @@ def fit_steel(samples: list[Micrograph], survey: StructureSurvey, intercept_px: 
     )
     labels = [preview.predict(sample, head, get_full_window(sample.shape)).labels for sample in samples]
     return SteelFit(HybridSegmenter(features, head), labels, undecided_percent)
+
+
+def _predict_ferrite(sample: Micrograph, survey: StructureSurvey, intercept_px: float) -> np.ndarray:
+    """The network's probability, averaged over a zoom that shows colonies and the sample's own, which shows texture."""
+    survey, planes = replace(survey, levels=StructureLevels.measure(sample)), []
+    zoom = round_zoom(min(_NETWORK_INTERCEPT_PX / intercept_px, MAX_ZOOM))
+    for one in sorted({zoom, max(zoom, Fraction(1))}):
+        found = classify_structure(sample, ClassPlan(survey, one, load_structure_network()), with_probabilities=True)
+        assert found.probabilities is not None
+        planes.append(found.probabilities[..., MATRIX])
+    return np.mean(planes, 0, np.float32) / 255
 
 
 def _measure_nodule_percent(labels: list[np.ndarray], intercept_px: float) -> float:

@@ -34,7 +34,7 @@ def find_seeds(part: Micrograph, probability: np.ndarray, intercept_px: float) -
     is_ferrite, is_pearlite = valid & (probability > _SURE_PROBABILITY), valid & (probability < 1 - _SURE_PROBABILITY)
     if min(np.count_nonzero(is_ferrite), np.count_nonzero(is_pearlite)) >= MIN_SEED_COUNT:
         darkness, roughness = _measure_appearance(part, is_ferrite, is_pearlite, disc)
-        is_core = filter_mask((probability > 0.5) & (darkness < _MAX_FERRITE_DARKNESS), cv2.MORPH_OPEN)
+        is_core = filter_mask(is_ferrite & (darkness < _MAX_FERRITE_DARKNESS), cv2.MORPH_OPEN)
         is_near = filter_mask(is_core, cv2.MORPH_DILATE)
         is_rough = roughness > _MIN_PEARLITE_ROUGHNESS * np.median(roughness[is_core if is_core.any() else is_ferrite])
         is_shaded = filter_mask(valid & (darkness > _MIN_PEARLITE_DARKNESS), cv2.MORPH_CLOSE)
