@@ -217,3 +217,15 @@ def test_twins_belong_to_their_parent_grain(size_px):
     parts = [labels[grains == grain] for grain in np.flatnonzero(np.bincount(grains.ravel()) > size_px**2 / 4)]
     assert np.mean([np.bincount(part).max() > 0.75 * part.size for part in parts]) > 0.85  # 0.3 if twins split
     assert len(parts) <= labels.max() <= grains.max()  # with twins as grains, 2.4 times the upper limit
+
+
+@pytest.mark.parametrize(("grey", "mottle"), [(10, 0), (40, 0), (70, 60), (130, 30)])
+def test_real_field_with_a_large_dark_grain_does_not_pass(data, grey, mottle):
+    pixels = nital.read_micrograph(data / "unlabelled/two-magnifications/SUS304_200_1.jpg").to_grey8().copy()
+    rows, columns = np.indices(pixels.shape)
+    is_dark = np.hypot(rows - rows.mean(), columns - columns.mean()) < 185 / 0.37
+    noise = np.random.default_rng(0).normal(0, 1, pixels.shape)
+    pixels[is_dark] = (grey + 2 * noise + mottle * cv2.GaussianBlur(noise, (0, 0), 2)).clip(0, 255)[is_dark]
+    result = nital.run_grains(pixels, pixel_size_um=0.37, limits=["g_largest>=3"])
+    assert result.specimens[0].verdict in ("fail", "inconclusive")
+    assert result.images[0].excluded_percent == 0

@@ -34,8 +34,8 @@ from nital.segmentation.structure.survey import MAX_ZOOM, StructureSurvey, get_v
 from nital.segmentation.threshold.segmenter import ThresholdSegmenter
 from nital.simulate.truth import Material
 
-# The largest error on the steel-mosaic training images.
-_ERROR = FractionError(half_widths=(5.2, 5.2), reference_percents=(40, 60))
+# Errors reach 3.5 points on the steel-mosaic training images, and more against the references of real steels.
+_ERROR = FractionError(half_widths=(5, 5), reference_percents=(40, 60))
 _MIN_INTERCEPT_PX, _MAX_INTERCEPT_PX, _MAX_ENLARGEMENT = 14, 40, 2  # for the hybrid method
 _NETWORK_INTERCEPT_PX = 22
 _SAMPLE_SIDE_PX = 576  # a view larger than four such windows is sampled
