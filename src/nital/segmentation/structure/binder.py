@@ -1,4 +1,4 @@
-"""A second phase of flat tone between the grains, such as a heavy alloy's binder, which the network takes for matrix."""
+"""A second phase of flat tone between the grains, such as a heavy alloy's binder, which the network misses."""
 
 from dataclasses import dataclass
 

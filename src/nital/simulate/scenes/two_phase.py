@@ -48,7 +48,7 @@ def simulate_bound_grains(size_px: float, rng: Rng) -> Scene:
 
 
 def simulate_duplex(size_px: float, rng: Rng) -> Scene:
-    """Two phases of flat tone, without grain boundaries: the islands of duplex steel, or angular carbide in a binder."""
+    """Two phases of flat tone, without grain boundaries: islands of duplex steel, or angular carbide in a binder."""
     if rng.random() < 0.25:
         cover = draw_blocks(size_px * rng.uniform(0.5, 1), rng.uniform(1, 3), rng)
     else:
