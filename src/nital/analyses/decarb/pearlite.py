@@ -143,7 +143,7 @@ def _choose_closing(section: Section, grey: Labels) -> tuple[int, float]:
             _close_window(core, side, get_full_window(core.shape)) <= limit for side in (side_px, side_px + 2)
         )
         dark_count, bright_count = (cv2.connectedComponents(mask.view(np.uint8))[0] for mask in (is_dark, ~is_dark))
-        is_network = is_dark.mean() < MAX_NETWORK_SHARE and dark_count < bright_count
+        is_network = is_dark.mean() < MAX_NETWORK_SHARE and 2 * dark_count < bright_count
         if not is_network and 2 * is_wide.sum() >= is_dark.sum():
             break
         side_px += 2
