@@ -40,6 +40,8 @@ from nital.segmentation.structure.non_specimen import exclude_non_specimen
 PRIMARY, INTERDENDRITIC = "primary", "interdendritic"
 MIN_LINE_COUNT = 10
 MAX_SPECTRAL_DIFFERENCE = 0.2
+SELECTION_ERROR = 0.08
+"""The relative method error of rows that nital found: closely spaced arms fuse, so their rows are missed more often."""
 _CHECKED_ROW_COUNT = 40
 
 METHOD = (
@@ -136,7 +138,12 @@ class DendriteAnalysis(RoleAnalysis[ReadingRecipe]):
             reach_px = 1.5 * float(np.median(spacings_px)) + float(np.median([row.arm_length_px for row in rows] or 0))
             half_width = _estimate_half_width(spacings_um, count_dendrites([line.points for line in lines], reach_px))
             mean = estimate_mean(spacings_um, half_width)
-            estimates["arm_spacing_um"] = replace(mean, numerator=float(spacings_um.sum()), denominator=len(lines))
+            total_um = float(spacings_um.sum())
+            found_um = float(spacings_um[[line.index is not None for line in lines]].sum())
+            systematic = SELECTION_ERROR * found_um / len(lines) or None
+            estimates["arm_spacing_um"] = replace(
+                mean, numerator=total_um, denominator=len(lines), systematic=systematic
+            )
             estimates["spectral_spacing_um"] = Estimate(value=spectral_px * image.pixel_size_um)
         pixel_size_um = image.pixel_size_um or np.nan
         x, y = np.array([line.ends.mean(0) for line in lines]).T

@@ -12,7 +12,7 @@ from nital.errors import NitalError
 from nital.image.micrograph import Micrograph
 from nital.io.calibration.units import parse_length_um
 from nital.io.discovery import ImageRef
-from nital.io.tables.annotations import _index_by_image
+from nital.io.tables.annotations import index_by_image
 from nital.io.tables.delimited import read_table
 from nital.measure.curves import compute_segment_distances
 from nital.segmentation.structure.non_specimen import exclude_non_specimen
@@ -82,4 +82,4 @@ def read_depths(path: Path, refs: Sequence[ImageRef]) -> dict[str, float]:
             )
     if not depths:
         raise NitalError(f"{path.name} has no rows under its header.")
-    return _index_by_image(table, refs, [depth * unit_um for depth in depths])
+    return index_by_image(table, refs, [depth * unit_um for depth in depths])

@@ -81,14 +81,14 @@ def read_gloss(path: str | Path, refs: Sequence[ImageRef]) -> dict[str, float]:
     for row, gloss in zip(table.rows, readings, strict=True):
         if gloss < 0:
             raise table.build_error(row, f"expected a gloss of 0 or more, found {gloss:g}.")
-    return _index_by_image(table, refs, readings)
+    return index_by_image(table, refs, readings)
 
 
 def read_specimens(path: str | Path, refs: Sequence[ImageRef]) -> dict[str, str]:
     """Specimen names by image id, from the columns `image,specimen`."""
     table = _read_nonempty_table(path, ["image", "specimen"])
     _check_printable(table, "specimen")
-    return _index_by_image(table, refs, _unify_spelling(table.columns["specimen"]))
+    return index_by_image(table, refs, _unify_spelling(table.columns["specimen"]))
 
 
 def read_class_names(path: str | Path) -> list[str]:
@@ -139,7 +139,7 @@ def _match_image_ids(table: Table, refs: Sequence[ImageRef]) -> list[str]:
     return ids
 
 
-def _index_by_image[Value](table: Table, refs: Sequence[ImageRef], values: list[Value]) -> dict[str, Value]:
+def index_by_image[Value](table: Table, refs: Sequence[ImageRef], values: list[Value]) -> dict[str, Value]:
     found: dict[str, Value] = {}
     for row, image, value in zip(table.rows, _match_image_ids(table, refs), values, strict=True):
         if found.setdefault(image, value) != value:
