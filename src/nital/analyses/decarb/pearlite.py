@@ -17,8 +17,7 @@ from nital.networks.shipped import STRIDE
 from nital.segmentation.class_map import MOUNT, ClassMap, Marks
 from nital.segmentation.lighting import get_block_window, interpolate_blocks
 from nital.segmentation.role_classifier import classify_marks
-from nital.segmentation.structure.inference import load_structure_network
-from nital.segmentation.structure.survey import survey_structure
+from nital.segmentation.structure.material import identify_material
 from nital.segmentation.surface.section import Section, draw_sections
 from nital.simulate.truth import Material
 
@@ -174,5 +173,5 @@ def _check_constituents(sample: _Sample, limit: float, metal: Micrograph) -> Non
     # Sparse dark patches up to the surface are sound low-carbon steel or graphite, which only the network tells apart.
     share = dark.size / sample.inner.size
     if share < MAX_GRAPHITE_SHARE and np.count_nonzero(sample.outer <= limit) > 0.4 * share * sample.outer.size:  # noqa: SIM102
-        if survey_structure(metal, load_structure_network()).material == Material.CAST_IRON:
+        if identify_material(metal).material == Material.CAST_IRON:
             raise NotMeasurableError(CAST_IRON)
