@@ -281,6 +281,7 @@ def test_label_image_with_stray_patches_gives_its_layers():
     labels[300:330, 300:330], labels[20:40, 20:40] = 2, 4
     options = {"labels": [labels], "classes": ["Mount", "layer 1", "layer 2", "substrate"]}
     assert get_thicknesses(np.full(labels.shape, 128, np.uint8), **options) == pytest.approx([20, 30], abs=0.3)
+    assert "--classes" in measure_image(np.full(labels.shape, 128, np.uint8), labels=[labels]).cause
 
 
 def test_normals_do_not_fan_out_on_a_rough_coating():

@@ -23,6 +23,7 @@ from nital.analyses.readings import (
 )
 from nital.errors import NotMeasurableError
 from nital.image.micrograph import Micrograph
+from nital.measure.bands import count_nonzero
 from nital.measure.curves import split_curve
 from nital.measure.estimate import Estimate
 from nital.measure.layers import estimate_thickness
@@ -54,6 +55,10 @@ _STATISTICS = (
 NO_LAYER = (
     "No layer was found between the mount and the substrate. A layer must differ from both in brightness, colour or "
     f"texture, and be at least {MIN_THICKNESS_PX} pixels thick."
+)
+NO_SUBSTRATE = (
+    f"No area has the role substrate. In a label image it is the value {MAX_LAYER_COUNT + 2}, unless --classes lists "
+    "the roles that the values stand for."
 )
 METHOD = (
     "Interfaces are traced between the mount and the substrate. Thickness is read along normals to the smoothed "
@@ -170,6 +175,8 @@ class LayerAnalysis(RoleAnalysis[LayerRecipe]):
     def build_segmentation(self, image: Micrograph, class_map: ClassMap) -> Segmentation:
         coating = class_map.data
         if coating is None:
+            if not count_nonzero(class_map.select(SUBSTRATE)):
+                raise NotMeasurableError(NO_SUBSTRATE)
             layer_count = sum(role in LAYERS for role in class_map.roles)
             sections, skipped_count = trace_mapped_sections(class_map, [[role] for role in _list_regions(layer_count)])
             coating = Coating.from_sections(sections, layer_count, skipped_count)
