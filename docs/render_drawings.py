@@ -1,4 +1,4 @@
-"""Draw the pictures of the guides to dimensions, welds, counts, particles and hardness. Run it from the repository's root."""
+"""Draw the pictures of the guides to the analyses of drawn specimens. Run it from the repository root."""
 
 import runpy
 import tempfile
@@ -21,7 +21,9 @@ def main():
     fillet, labels = SECTIONS["render_section"](partial(SECTIONS["draw_fillet"], bulge=12))
     butt = SECTIONS["render_section"](SECTIONS["draw_butt"])[0][:560]
     steel = nital.simulate_steel((540, 720), 3, "air-cooled").pixels
-    indents = runpy.run_path("tests/analyses/test_hardness.py")["draw_indents"]([(110, 150, 60), (290, 150, 75, 0.3)])
+    indents = runpy.run_path("tests/analyses/test_hardness.py")["draw_indents"](
+        [(170, 200, 60), (460, 200, 75, 0.3)], (400, 640)
+    )
     particles = nital.simulate_iron((400, 640)).pixels
     runs = {
         "hardness": partial(nital.run_hardness, indents, test="HV1", pixel_size_um=1),

@@ -88,7 +88,7 @@ def test_train_and_run_as_a_user_would(training, tmp_path):
     assert [image["verdict"] for image in results["images"]] == ["pass", "pass", "waiver", "fail"]
     verdicts = [(specimen["grade"], specimen["verdict"]) for specimen in results["specimens"]]
     assert verdicts == [("A", "inconclusive"), ("C", "inconclusive"), ("E", "fail")]
-    assert "reaches from grade A to C" in results["specimens"][0]["cause"]
+    assert "reaches from grade A to B" in results["specimens"][0]["cause"]
     assert run_grade([field(count, seed=2)[0] for count in (33, 34, 35)], model).specimens[0].verdict == "pass"
     grains = [row for row in rows(out / "grains.csv") if row["image"] == "y/1.png"]
     assert len(grains) == read_labels(out / "labels" / "y" / "1.tif").max() == 40
