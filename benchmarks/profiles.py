@@ -20,7 +20,7 @@ from nital.simulate.camera import vary_camera
 from nital.simulate.dendrites import simulate_dendrites
 from nital.simulate.sections import COATINGS, simulate_coating, simulate_decarburisation
 
-FIRST_SEED = 90_000  # a seed that is ever debugged becomes a test, and the benchmark moves on to fresh ones
+FIRST_SEED = 91_000  # a seed that is ever debugged becomes a test, and the benchmark moves on to fresh ones
 KEYS = {
     "layers": [f"layer_{number}_thickness_um" for number in range(1, 6)],
     "decarb": ["complete_depth_um", "total_depth_um"],

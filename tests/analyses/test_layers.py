@@ -15,6 +15,7 @@ from nital.image.lazy import LazyArray
 from nital.measure.readings import estimate_mean
 from nital.runs.corrections import Correction
 from nital.runs.fields import Adjustment
+from nital.simulate.camera import vary_camera
 from nital.simulate.sections import COATINGS, simulate_coating
 
 ROWS, COLUMNS = np.indices((360, 480)) - np.reshape([179.5, 239.5], (2, 1, 1))
@@ -324,3 +325,10 @@ def test_layer_count_drops_a_sliver_in_the_mount_and_keeps_the_coating():
     image = render_bands(ROWS, [-25, 0, 60], (30, 55, 120, 200), 1, 2)
     assert "in doubt" in measure_image(image).cause
     assert get_thicknesses(image, layer_count=1) == pytest.approx([60], abs=0.5)
+
+
+def test_copper_between_two_bright_regions_is_not_taken_for_the_mount():
+    section = simulate_coating(seed=90_020, coating="duplex")
+    pixels, zoom = vary_camera(section.pixels, 90_000)
+    found = get_thicknesses(pixels)
+    assert not found or found == pytest.approx(zoom * np.array(section.values_px), abs=2)

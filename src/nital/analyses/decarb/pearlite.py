@@ -59,17 +59,20 @@ def classify_metal(image: Micrograph, sections: Sequence[Section], marks: Marks 
     side_px, patch_share = _choose_closing(sections[0], grey)
     closed = map_windows(partial(_close_window, grey, side_px), grey, np.uint8)
     tone = map_windows(partial(_divide_window, closed, _measure_ferrite_levels(closed, metal.valid)), grey, np.uint8)
+    sample = _sample_tone(sections[0], tone)
+    limit = _find_limit(sample.inner)
     if marks is None:
         if patch_share < MIN_PATCH_SHARE:
             raise NotMeasurableError(NO_PEARLITE)
-        sample = _sample_tone(sections[0], tone)
-        limit = _find_limit(sample.inner)
         _check_constituents(sample, limit, metal)
     else:
         marks = marks.select(np.isin(marks.indices, [marks.roles.index(role) for role in (FERRITE, CORE)]))
         ferrite, core = (sample_labels(tone, *marks.get_points(role).T[::-1]) for role in (FERRITE, CORE))
-        limit = float(np.median(ferrite) + np.median(core)) / 2
-        if min(np.mean(ferrite > limit), np.mean(core < limit)) < MIN_AGREEMENT:
+        # People click the darkest pearlite, so the core's own limit is the fairer one wherever it agrees with them.
+        limits = [limit] * _is_two_toned(sample.inner, limit) + [float(np.median(ferrite) + np.median(core)) / 2]
+        if limits := [one for one in limits if min(np.mean(ferrite > one), np.mean(core < one)) >= MIN_AGREEMENT]:
+            limit = limits[0]
+        else:
             tone, limit = classify_marks(image, marks).select(FERRITE), 0.5
     labels = map_windows(partial(_label_window, regions, tone, limit, image.valid), regions, np.uint8)
     return ClassMap(labels, ROLES)
@@ -161,17 +164,22 @@ def _find_limit(values: np.ndarray) -> float:
     return float(values[is_bright].mean() + values[~is_bright].mean()) / 2 if 0 < is_bright.mean() < 1 else 0.0
 
 
-def _check_constituents(sample: _Sample, limit: float, metal: Micrograph) -> None:
-    dark, bright = sample.inner[sample.inner <= limit], sample.inner[sample.inner > limit]
-    if not (
+def _is_two_toned(values: np.ndarray, limit: float) -> bool:
+    dark, bright = values[values <= limit], values[values > limit]
+    return bool(
         dark.size
+        and bright.size
         and bright.mean() - dark.mean() > MIN_SEPARATION * (bright.std() + dark.std())
         and dark.mean() < MAX_PEARLITE_BRIGHTNESS * bright.mean()
-    ):
+    )
+
+
+def _check_constituents(sample: _Sample, limit: float, metal: Micrograph) -> None:
+    if not _is_two_toned(sample.inner, limit):
         has_bright_rim = MAX_PEARLITE_BRIGHTNESS * np.quantile(np.append(sample.outer, 0), 0.95) > sample.inner.mean()
         raise NotMeasurableError(UNRESOLVED if has_bright_rim else NO_PEARLITE)
     # Sparse dark patches up to the surface are sound low-carbon steel or graphite, which only the network tells apart.
-    share = dark.size / sample.inner.size
+    share = np.mean(sample.inner <= limit)
     if share < MAX_GRAPHITE_SHARE and np.count_nonzero(sample.outer <= limit) > 0.4 * share * sample.outer.size:  # noqa: SIM102
         if identify_material(metal).material == Material.CAST_IRON:
             raise NotMeasurableError(CAST_IRON)

@@ -67,10 +67,19 @@ def find_stacks(image: Micrograph, is_etched: bool = False) -> tuple[list[Stack]
         stacks = [near for stack in whole if (near := _remove_far_face(stack))]
         if not stacks:
             raise NotMeasurableError(NO_SURFACE)
-        # Where one face's mount is another's substrate, they are the two edges of a layer.
-        if not any(one.regions[0].resembles(other.regions[-1]) for one, other in permutations(stacks, 2)):
+        if not any(_are_edges_of_layer(one, other) for one, other in permutations(stacks, 2)):
             break
     return stacks, face_count - len(stacks) + sum(stack not in whole for stack in stacks)
+
+
+def _are_edges_of_layer(one: Stack, other: Stack) -> bool:
+    """Whether one's mount is the other's substrate, or lies between them and is too bright for resin beside metal."""
+    mount, substrate, grid = one.regions[0], one.regions[-1], one.strip.grid
+    middle, points = len(grid.origins) // 2, other.strip.grid.to_points(other.paths[0])
+    offsets = points - grid.to_points(one.paths[0])[middle]
+    is_enclosed = one.direction * offsets[np.hypot(*offsets.T).argmin()] @ grid.normals[middle] < 0
+    is_metallic = 0.6 * substrate.grey < mount.grey < substrate.grey
+    return mount.resembles(other.regions[-1]) or bool(is_enclosed and is_metallic and not grid.is_closed)
 
 
 def _build_stack(strip: Strip, is_etched: bool) -> Stack | None:
