@@ -207,3 +207,9 @@ def test_narrow_pocket_among_sparse_pearlite_is_never_read_short():
         depths.append(measure_image(image.astype(np.uint8)).max_total_depth_um)
     found = [depth for depth in depths if depth is not None]  # so few grains may leave the mean depth too uncertain
     assert len(found) >= 2 and min(found) > 270
+
+
+def test_core_that_varies_along_the_surface_shows_no_zero_depth():
+    counts = np.full((5, 600), 1000.0)
+    with pytest.raises(NotMeasurableError, match="varies too much"):
+        measure_depths(counts * np.array([[0.05], [0.1], [0.9], [0.1], [0.05]]), counts)

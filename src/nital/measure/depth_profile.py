@@ -13,6 +13,7 @@ MIN_CORE_SHARE, MAX_CORE_SHARE = 0.03, 0.9
 MAX_SURFACE_EXCESS = 0.3
 """Of the core's share, by which the metal near the surface may exceed it."""
 MAX_TOTAL_DEPTH_SHARE = 0.62
+MAX_CORE_VARIATION = 0.4
 MAX_CORE_RISE = 0.05
 MAX_RELATIVE_HALF_WIDTH = 0.5
 TOO_DEEP = (
@@ -23,6 +24,7 @@ NO_PEARLITE = (
     "No pearlite was found: the metal is not an etched carbon steel, or the decarburisation is deeper than the field."
 )
 NO_FERRITE = "No ferrite was found at any depth, so a loss of carbon could not have been seen."
+UNEVEN_CORE = "The core varies too much along the surface to show that nothing was lost. Use a lower magnification."
 ENRICHED = "The metal near the surface is darker than the core, as in a carburised or nitrided case or under scale."
 UNCERTAIN = (
     "Pearlite is too coarse or too uneven for this length of surface: the depths are uncertain by {:.0%} of the total "
@@ -77,6 +79,9 @@ def measure_depths(pearlite_counts: np.ndarray, counts: np.ndarray) -> DepthProf
     loss, error = compare_rows(slice(0, max(1, int(depths[1]))), slice(core_start, None))
     is_certain = half_widths.max() <= MAX_RELATIVE_HALF_WIDTH * depths[1]
     if depths[1] < 2 or (loss < (2 if is_certain else 3) * error and not depths[0]):
+        seen = counts[:, core_start:].sum(1)
+        if np.std(pearlite_counts[seen > 0, core_start:].sum(1) / seen[seen > 0]) > MAX_CORE_VARIATION * core_share:
+            raise NotMeasurableError(UNEVEN_CORE)
         # A loss within the noise counts as none, and its depth becomes the upper bound.
         return DepthProfile(shares, core_share, np.zeros(2), depths, np.zeros((len(counts), 2)))
     # A zone of a few rows is uncertain by a large share of itself, but still known to be shallow.

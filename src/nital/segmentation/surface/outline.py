@@ -159,7 +159,8 @@ def _score_region(region: np.ndarray, feature: np.ndarray) -> tuple[float, list[
     (level, spread), (outer, outer_spread), (inner, _) = (
         np.ravel(cv2.meanStdDev(feature, mask=mask)) for mask in (region, rim, inner_rim)
     )
-    separation = abs(inner - outer) / (spread + outer_spread + 4)
+    # The mount is plain, but the metal beside it may have any structure.
+    separation = abs(inner - outer) / (spread + outer_spread / 2 + 4)
     if separation < MIN_SCORE or not inner_rim.any():
         return 0, []
     size = min(math.sqrt(region.size), 2 * min(region.shape))
