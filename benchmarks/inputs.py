@@ -97,7 +97,7 @@ def prepare_inputs():
     nital.train_grade("aluminium-teach/images", "aluminium-teach/points.csv", output="grade.nital")
     nital.LearnedFinder.shipped().save("grains.nital")
     for size in ("small", "many"):
-        nital.measure_grains(f"aluminium-{size}/masks", f"run-{size}")
+        nital.measure_grains(f"aluminium-{size}/masks", f"run-{size}", pixel_size_um=0.5)
         nital.write_certificate(f"run-{size}", f"run-{size}.pdf")
     Image.fromarray(np.tile(np.uint8([40] * 3 + [200] * 17), (480, 32))).save("micrometer.png")
     line = {"label": "width", "shape_type": "line", "points": [(9, 9), (99, 9)]}
