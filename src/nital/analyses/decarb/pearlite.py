@@ -18,6 +18,7 @@ from nital.segmentation.class_map import MOUNT, ClassMap, Marks
 from nital.segmentation.lighting import get_block_window, interpolate_blocks
 from nital.segmentation.role_classifier import classify_marks
 from nital.segmentation.structure.material import identify_material
+from nital.segmentation.surface.outline import compute_otsu_threshold
 from nital.segmentation.surface.section import Section, draw_sections
 from nital.simulate.truth import Material
 
@@ -60,7 +61,7 @@ def classify_metal(image: Micrograph, sections: Sequence[Section], marks: Marks 
     closed = map_windows(partial(_close_window, grey, side_px), grey, np.uint8)
     tone = map_windows(partial(_divide_window, closed, _measure_ferrite_levels(closed, metal.valid)), grey, np.uint8)
     sample = _sample_tone(sections[0], tone)
-    limit = _find_limit(sample.inner)
+    limit = compute_otsu_threshold(sample.inner)
     if marks is None:
         if patch_share < MIN_PATCH_SHARE:
             raise NotMeasurableError(NO_PEARLITE)
@@ -136,7 +137,7 @@ def _choose_closing(section: Section, grey: Labels) -> tuple[int, float]:
     half_side = int(min(0.3 * reach * section.grid.row_pitch_px, _MAX_SAMPLE_PX / 2))
     core = grey[add_margin((slice(y, y), slice(x, x)), half_side, grey.shape).outer]
     smooth = _close_window(core, 3, get_full_window(core.shape))
-    is_dark = smooth <= (limit := _find_limit(smooth.ravel()))
+    is_dark = smooth <= (limit := compute_otsu_threshold(smooth.ravel()))
     widths = cv2.distanceTransform(np.pad(is_dark, 1).view(np.uint8), cv2.DIST_L2, 3)
     side_px = 2 * max(1, round(CLOSING_PER_WIDTH * np.quantile(widths[widths > 0], 0.95))) + 1 if is_dark.any() else 3
     dark_area = np.count_nonzero(is_dark) + 1
@@ -156,12 +157,6 @@ def _sample_tone(section: Section, tone: Labels) -> _Sample:
     cells = section.grid.sample_mask(tone.__getitem__, tone.shape)
     depths, reach = _measure_depths(section)
     return _Sample(cells[(depths > 3) & (depths < reach / 4)], cells[depths > reach / 2])
-
-
-def _find_limit(values: np.ndarray) -> float:
-    """Halfway between the means of Otsu's two classes."""
-    is_bright = values > cv2.threshold(values[None], 0, 1, cv2.THRESH_OTSU)[0]
-    return float(values[is_bright].mean() + values[~is_bright].mean()) / 2 if 0 < is_bright.mean() < 1 else 0.0
 
 
 def _is_two_toned(values: np.ndarray, limit: float) -> bool:

@@ -121,9 +121,9 @@ def _compute_features(image: Micrograph, step: int) -> list[np.ndarray]:
 def _iter_regions(feature: np.ndarray, grey: np.ndarray) -> Iterator[np.ndarray]:
     """For each threshold and side of it, the largest component, and dark ones like it, as on both sides of a sheet."""
     min_area = MIN_REGION_SHARE * feature.size
-    middle = _compute_otsu_threshold(feature)
+    middle = compute_otsu_threshold(feature)
     parts = [part for part in (feature[feature <= middle], feature[feature > middle]) if part.size > 2 * min_area]
-    for threshold in {middle, *(_compute_otsu_threshold(part) for part in parts if part.std() > 3)}:
+    for threshold in {middle, *(compute_otsu_threshold(part) for part in parts if part.std() > 3)}:
         for is_dark, mask in enumerate((feature > threshold, feature <= threshold)):
             _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
             areas = np.append(0, stats[1:, cv2.CC_STAT_AREA])
@@ -145,7 +145,7 @@ def is_same_level(first: np.ndarray | float, second: float) -> np.ndarray:
     return np.abs(first - second) < 8 + 0.12 * np.minimum(first, second)
 
 
-def _compute_otsu_threshold(values: np.ndarray) -> float:
+def compute_otsu_threshold(values: np.ndarray) -> float:
     """Halfway between the means of Otsu's two classes, which is well defined for a noise-free image too."""
     threshold = cv2.threshold(values.reshape(1, -1), 0, 1, cv2.THRESH_OTSU)[0]
     is_high = values > threshold
